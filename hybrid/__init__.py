@@ -1,0 +1,1 @@
+"""The models: arrays and xarray in and out, with no files, Ray or Dask."""

@@ -1,0 +1,1 @@
+"""Physics-informed models of an electro-mechanical actuator (Lai et al.)."""

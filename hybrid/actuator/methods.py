@@ -1,0 +1,73 @@
+"""The one interface to every actuator method."""
+
+from collections.abc import Callable
+from functools import partial
+
+import numpy as np
+
+from hybrid.actuator import anchored, deep_sad, published
+from hybrid.actuator.motion import Motion, position_noise
+from hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
+
+_METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
+    "anchored": (anchored.fit, anchored.apply),
+    "deep_sad": (deep_sad.fit, deep_sad.apply),
+    **{
+        name: (partial(published.fit, name), partial(published.apply, name))
+        for name in ("pilstm", "physics", "lstm")
+    },
+}
+
+
+def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights:
+    """Learn a method's weights, which are plain arrays, from healthy runs."""
+    return {"noise": np.array(position_noise(runs))} | _METHODS[method][0](runs, setup, seed)
+
+
+def apply(method: str, weights: Weights, run: Run, setup: Setup) -> Outcome:
+    """Score a run's windows. One that lacks over half its samples has no score."""
+    outcome = _METHODS[method][1](weights, run, setup)
+    outcome.score[setup.sums(run.known) < setup.window / 2] = np.nan
+    return outcome
+
+
+def run_score(weights: Weights, run: Run, setup: Setup, outcome: Outcome) -> float:
+    """The upper quartile of the windows that move; NaN if the run hardly does, or a sensor is dead."""
+    sliding = Motion.of(run, setup.rate, float(weights["noise"])).sliding
+    scores = outcome.score[(setup.sums(sliding) >= setup.window / 4) & np.isfinite(outcome.score)]
+    return (
+        float(np.quantile(scores, 0.75))
+        if scores.size and sliding.sum() >= setup.window and not dead_signal(run)
+        else np.nan
+    )
+
+
+def rmse(run: Run, outcome: Outcome) -> float:
+    """The reconstruction's error in radians; NaN for a method that has none."""
+    if outcome.reconstruction is None:
+        return np.nan
+    return float(np.sqrt(np.mean((outcome.reconstruction - run.position) ** 2)))
+
+
+def dead_signal(run: Run) -> str:
+    """The signal, if any, that stayed flat while the currents went round and so the motor turned."""
+    vector = run.current_vector()
+    spread = np.sort(run.currents.std(axis=1))
+    if np.ptp(run.position) == 0:
+        turning = spread[0] > 5 * np.diff(run.currents).std()
+        return (
+            "position"
+            if turning and abs((vector**2).mean()) < 0.5 * (np.abs(vector) ** 2).mean()
+            else ""
+        )
+    # The three currents of a star sum to zero, so one that reads nothing leaves the others' sum.
+    if spread[0] <= 0.1 * spread[1] and run.currents.sum(axis=0).std() >= 0.5 * spread[1]:
+        return SIGNALS[int(run.currents.std(axis=1).argmin())]
+    return next(
+        (
+            name
+            for name, values in run.extra.items()
+            if name == "output" and np.ptp(values) == 0 and np.ptp(run.position) > 1
+        ),
+        "",
+    )

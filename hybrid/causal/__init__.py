@@ -1,0 +1,1 @@
+"""The causal twin of a set of bearings (Madhavan, 2021)."""

@@ -1,0 +1,68 @@
+"""In which channel a change arises, without knowing the graph.
+
+Let S be a block's cross-spectrum and K the inverse of the baseline's. If channel k's own noise
+grows, S changes only among k and its descendants, while K ties k only to itself and its parents.
+In any DAG the two meet at k alone, so the diagonal of S K is 1 plus each channel's own growth,
+whatever the order, the gains and the units.
+"""
+
+import numpy as np
+
+from hybrid.causal import exact, moments
+from hybrid.causal.graph import Graph
+
+ORDER = 8  # of the autoregression whose inverse spectrum is K
+MIN_GROWTH = 0.05
+LEAD = 3.0  # standard errors by which a source must stand out
+
+
+def precision(baseline: np.ndarray) -> np.ndarray:
+    """K, as weights that turn a block's moments (lag, i, j) into the diagonal of S K."""
+    count = baseline.shape[-1]
+    mask = np.broadcast_to(np.arange(ORDER + 1) > 0, (count, count, ORDER + 1))
+    gram = moments.toeplitz_gram(baseline, ORDER)
+    taps = moments.residual_taps(exact.solve(gram, Graph(("",) * count, mask, True)))
+    flat = taps.transpose(0, 2, 1).reshape(count, -1)
+    scale = np.sqrt(moments.variances(baseline))
+    scales = np.outer(scale, scale)
+    inverse = np.linalg.pinv(flat @ gram @ flat.T / scales, hermitian=True) / scales
+    by_lag = taps.transpose(2, 0, 1)
+    pairs = [
+        by_lag[lag:].swapaxes(1, 2) @ inverse @ by_lag[: ORDER + 1 - lag]
+        for lag in range(ORDER + 1)
+    ]
+    weights = np.array([pair.sum(axis=0).T for pair in pairs])
+    weights[0] /= 2
+    return weights
+
+
+def own_growth(blocks: np.ndarray, baseline: np.ndarray) -> np.ndarray:
+    """Growth (block, channel) of each channel's own noise power: 1 means that it has doubled."""
+    terms = (blocks[:, : ORDER + 1] * precision(baseline)).sum(axis=1)
+    return terms.sum(axis=1) + terms.sum(axis=2) - 1
+
+
+def shares(growth: np.ndarray) -> np.ndarray:
+    """Each channel's share of the growth. A block in which nothing grew has no shares above 0."""
+    positive = np.maximum(growth, 0)
+    return positive / np.maximum(np.nansum(positive, axis=-1, keepdims=True), 1e-12)
+
+
+def sources(growth: np.ndarray) -> list[int]:
+    """The components in which trouble starts, from recent blocks' growth (block, component).
+
+    The list is empty where the blocks cannot tell: nothing stands out from its own scatter, all
+    have grown alike, or a large fall shows that a path changed rather than a source.
+    """
+    if len(growth) < 3:
+        return []
+    middle = np.median(growth, axis=0)
+    largest = middle.max()
+    named = middle >= largest / 2
+    rival = np.abs(growth[:, ~named]).max(axis=1, initial=0)
+    margin = growth[:, named].min(axis=1) - rival
+    error = margin.std(ddof=1) / np.sqrt(len(growth))
+    widespread = named.sum() > max(1, named.size / 2)
+    if largest < MIN_GROWTH or widespread or margin.mean() <= LEAD * error:
+        return []
+    return np.flatnonzero(named).tolist()

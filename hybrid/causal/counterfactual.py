@@ -1,0 +1,188 @@
+"""What each block would have been under an intervention, keeping its own residuals.
+
+With B = I - A, the residuals are B y, and the counterfactual is G (H y + s B y). G inverts the
+links that propagate, H holds those whose causes stay as measured, and s rescales residuals.
+That is a filter of the recording, so it acts on moments as well as on samples.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy import fft
+
+from hybrid.causal import moments as stored
+from hybrid.causal.graph import Graph, Link, index_of, reach
+from hybrid.causal.interventions import Intervention
+
+VERDICTS = ("cannot tell", "as measured", "association", "causal", "removed", "unstable")
+_BATCH = 2_000_000  # complex weights held at once
+
+
+@dataclass(frozen=True)
+class Twin:
+    """The couplings that some blocks ran under, and what interventions can refer to."""
+
+    graph: Graph
+    coupling: np.ndarray
+    baseline_coupling: np.ndarray
+    baseline_residual: np.ndarray  # variance, by channel
+    days: Mapping[str, np.ndarray] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Altered:
+    """A twin under each point of a plan's grid, flattened to scenarios."""
+
+    twin: Twin
+    coupling: np.ndarray  # scenario, effect, cause, lag
+    removed: np.ndarray
+    restored: list[int]
+    changed: np.ndarray  # the channels that may differ from the recording
+    stable: np.ndarray
+    intervened: bool
+
+    @property
+    def propagates(self) -> np.ndarray:
+        """Under association only a channel's own past carries a change onward."""
+        return np.eye(len(self.removed), dtype=bool) | self.twin.graph.causal
+
+    def verdicts(self) -> np.ndarray:
+        """How to read each (scenario, channel), as an index into `VERDICTS`."""
+        code = VERDICTS.index
+        effect = (
+            code("causal")
+            if self.twin.graph.causal
+            else np.where(self.changed, code("association"), code("cannot tell"))
+        )
+        codes = np.where(
+            self.removed, code("removed"), effect if self.intervened else code("as measured")
+        )
+        return np.where(self.stable[:, None], codes, code("unstable")).astype(np.int8)
+
+    def filters(self, size: int, which: slice = slice(None)) -> list[np.ndarray]:
+        """The fixed part of the filter, then the part that each restored channel's s scales.
+
+        Each has the shape (scenario, frequency, channel, input).
+        """
+        inner = self.propagates[..., None]
+        coupling = self.coupling[which] * self.stable[which, None, None, None]
+        loop = stored.response(stored.residual_taps(coupling * inner), size)
+        gain = np.linalg.inv(loop) if self.twin.graph.causal else 1 / np.einsum("...ii->...i", loop)
+        residual = stored.response(stored.residual_taps(self.twin.coupling), size)
+        kept = ~self.removed
+        kept[self.restored] = False
+        drives = [stored.response(coupling * ~inner, size) + residual * kept[:, None]]
+        drives += [residual * (np.arange(kept.size) == k)[:, None] for k in self.restored]
+        return [gain @ drive if gain.ndim == 4 else gain[..., None] * drive for drive in drives]
+
+    def scales(self, moments: np.ndarray) -> np.ndarray:
+        """The factor (part, block) of each part of the filter."""
+        scales = np.ones((1 + len(self.restored), len(moments)))
+        if self.restored:
+            now = stored.residual_variance(
+                moments, self.twin.coupling[self.restored], self.restored
+            )
+            scales[1:] = np.sqrt(
+                self.twin.baseline_residual[self.restored] / np.maximum(now, 1e-300)
+            ).T
+        return scales
+
+
+def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
+    """Apply interventions in order. Those with several values span a grid, the last fastest."""
+    channels, order = twin.graph.channels, twin.graph.order
+    values = [
+        axis.ravel()
+        for axis in np.meshgrid(*(step.values or (0.0,) for step in plan), indexing="ij")
+    ]
+    coupling = np.repeat(twin.coupling[None], values[0].size if plan else 1, axis=0)
+    removed, restored = np.zeros((2, len(channels)), bool)
+    for step, value in zip(plan, values, strict=True):
+        if step.kind == "couplings":
+            coupling[:] = twin.days[step.target]
+        elif step.kind == "remove":
+            removed[index_of(step.target, channels)] = True
+        elif step.kind == "baseline":
+            k = index_of(step.target, channels)
+            coupling[:, k], restored[k] = twin.baseline_coupling[k], True
+        else:
+            effect, cause, lags = Link.parse(step.target).locate(channels, order)
+            link = coupling[:, effect, cause, lags]
+            link[:] = value[:, None] * (link if step.kind == "scale" else 1)
+    coupling[:, removed] = coupling[:, :, removed] = 0
+    changed = (coupling != twin.coupling).any(axis=(0, 2, 3)) | restored
+    inner = coupling * (np.eye(len(channels)) + twin.graph.causal > 0)[..., None]
+    paths = reach(inner.any(axis=(0, 3)))
+    changed = (changed | (paths @ changed)) & ~removed
+    stable = _stable(inner, paths)
+    return Altered(
+        twin,
+        coupling,
+        removed,
+        np.flatnonzero(restored & ~removed).tolist(),
+        changed,
+        stable,
+        bool(plan),
+    )
+
+
+def _stable(coupling: np.ndarray, paths: np.ndarray) -> np.ndarray:
+    """Whether every feedback loop, instantaneous or lagged, dies away."""
+    stable = np.ones(len(coupling), bool)
+    for members in np.unique((paths & paths.T)[paths.diagonal()], axis=0):
+        loop = coupling[:, members][:, :, members]
+        count, order = loop.shape[1], loop.shape[3] - 1
+        stable &= np.abs(np.linalg.eigvals(loop[..., 0])).max(axis=1) < 1 - 1e-9
+        if order:
+            instant = np.eye(count) - loop[..., 0] * stable[:, None, None]
+            companion = np.tile(np.eye(count * order, k=-count), (len(loop), 1, 1))
+            lagged = loop[..., 1:].swapaxes(2, 3).reshape(len(loop), count, -1)
+            companion[:, :count] = np.linalg.solve(instant, lagged)
+            stable &= np.abs(np.linalg.eigvals(companion)).max(axis=1) < 1 - 1e-9
+    return stable
+
+
+def power(
+    altered: Altered, moments: np.ndarray, spectra: np.ndarray, *, by_frequency: bool = False
+) -> np.ndarray:
+    """Counterfactual power (block, scenario, channel[, frequency]) over the measured variance.
+
+    `spectra` are the `cross_spectra` of `moments`: raw for an RMS, smooth for a spectrum.
+    """
+    blocks, bins, count, _ = spectra.shape
+    groups = bins if by_frequency else 1
+    own = np.einsum("bfcc->bcf", spectra).real.reshape(blocks, count, groups, -1).sum(axis=-1)
+    result = np.repeat(own[:, None], len(altered.coupling), axis=1)
+    rows, scales = np.flatnonzero(altered.changed), altered.scales(moments)
+    flat = np.ascontiguousarray(spectra).reshape(blocks, groups, -1).view(float).swapaxes(0, 1)
+    step = max(1, _BATCH // (bins * count**2 * max(rows.size, 1)))
+    for start in range(0, len(altered.coupling) if rows.size else 0, step):
+        which = slice(start, start + step)
+        parts = [part[:, :, rows].swapaxes(1, 2) for part in altered.filters(2 * bins - 2, which)]
+        total = 0
+        for p, q in combinations_with_replacement(range(len(parts)), 2):
+            weights = np.multiply(parts[p].conj()[..., None], parts[q][..., None, :], order="C")
+            weights = weights.reshape(-1, groups, bins // groups * count**2).view(float)
+            factor = (1 if p == q else 2) * scales[p] * scales[q]
+            total = total + flat @ weights.transpose(1, 2, 0) * factor[:, None]
+        result[:, which, rows] = np.moveaxis(total, 0, -1).reshape(blocks, -1, rows.size, groups)
+    result = (
+        np.maximum(result, 0)
+        / np.maximum(stored.variances(moments), 1e-300, dtype=float)[:, None, :, None]
+    )
+    result[:, :, altered.removed] = 0
+    result[:, ~altered.stable] = np.nan
+    return result if by_frequency else result[..., 0]
+
+
+def waveform(altered: Altered, block: np.ndarray, moments: np.ndarray) -> np.ndarray:
+    """One centred block (channel, sample) under each scenario, starting from rest."""
+    size = 2 * fft.next_fast_len(block.shape[1])
+    signals = fft.rfft(block, size).T[..., None]
+    parts = zip(altered.scales(moments[None])[:, 0], altered.filters(size), strict=True)
+    spectrum = np.sum([scale * (part @ signals)[..., 0] for scale, part in parts], axis=0)
+    result = fft.irfft(spectrum.swapaxes(1, 2), size)[..., : block.shape[1]]
+    result[~altered.stable] = np.nan
+    return result

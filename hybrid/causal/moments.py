@@ -1,0 +1,96 @@
+"""Each block's lagged second moments, from which scores, blame and counterfactuals are finished.
+
+Moments have the shape (..., lag, i, j) and hold the mean of ``y_i[t] * y_j[t - lag]``.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import fft
+
+LAGS = 64
+_TAPER = 32  # samples faded at a block's ends and around dropouts, which would otherwise ring
+
+
+def lags_for(order: int) -> int:
+    """The number of lags that a model of this order needs stored."""
+    return max(LAGS, 2 * order)
+
+
+def taper(missing: np.ndarray) -> np.ndarray:
+    """Weights of unit mean square that fade to zero at both ends and at each missing sample."""
+    at = np.arange(missing.size)
+    before = at - np.maximum.accumulate(np.where(missing, at, -1))
+    after = np.minimum.accumulate(np.where(missing, at, at.size)[::-1])[::-1] - at
+    ramp = np.sin(np.linspace(0, np.pi / 2, _TAPER + 1, dtype=np.float32)) ** 2
+    weights = ramp[np.minimum(np.minimum(before, after), _TAPER)]
+    return weights / max(np.sqrt(np.mean(weights**2)), np.float32(1e-9))
+
+
+def block_moments(block: np.ndarray, lags: int = LAGS) -> np.ndarray:
+    """Moments of one centred, finite block of shape (channel, sample).
+
+    The block is cut into pieces of `lags` samples, and each is correlated with itself and the
+    next through one short transform (Stockham's method), which is exact.
+    """
+    channels, samples = block.shape
+    pieces = np.pad(block, ((0, 0), (0, -samples % lags))).reshape(channels, -1, lags)
+    own = np.ascontiguousarray(fft.rfft(pieces, 2 * lags).transpose(2, 0, 1))
+    joined = own.copy()
+    joined[0::2, :, :-1] += own[0::2, :, 1:]
+    joined[1::2, :, :-1] -= own[1::2, :, 1:]
+    return fft.irfft(joined @ own.conj().swapaxes(1, 2), axis=0)[:lags] / samples
+
+
+def variances(moments: np.ndarray) -> np.ndarray:
+    """Each channel's variance, of shape (..., channel)."""
+    return np.einsum("...ii->...i", moments[..., 0, :, :])
+
+
+def cross_spectra(moments: np.ndarray, *, smooth: bool) -> np.ndarray:
+    """Cross-spectra (..., frequency, i, j) from 0 to half the sample rate, summing to the moments.
+
+    Raw spectra give the exact variance behind any short filter but ripple from bin to bin.
+    Smooth ones are seen through Parzen's lag window, and are never negative.
+    """
+    lags = moments.shape[-3]
+    share = np.arange(lags) / lags
+    parzen = np.where(share < 0.5, 1 - 6 * share**2 + 6 * share**3, 2 * (1 - share) ** 3)
+    window = parzen if smooth else np.ones(lags)
+    window[0] = 0.5
+    half = fft.rfft(moments * window[:, None, None], 2 * lags, axis=-3)
+    width = np.full(lags + 1, 1 / lags)
+    width[[0, -1]] /= 2
+    return (half + half.conj().swapaxes(-1, -2)) * width[:, None, None]
+
+
+def toeplitz_gram(moments: np.ndarray, order: int) -> np.ndarray:
+    """Cross-products of ``[y[t], y[t-1], ..., y[t-order]]``, laid out as `exact.expand` does."""
+    lags = range(order + 1)
+    return np.block(
+        [[moments[b - a] if b >= a else moments[a - b].T for b in lags] for a in lags]
+    ).astype(float)
+
+
+def response(taps: np.ndarray, size: int) -> np.ndarray:
+    """Frequency response (..., frequency, effect, cause) of taps (..., effect, cause, lag)."""
+    return np.moveaxis(fft.rfft(taps, size), -1, -3)
+
+
+def residual_taps(coupling: np.ndarray) -> np.ndarray:
+    """The filter that turns signals into the residuals of these couplings."""
+    taps = -coupling
+    taps[..., 0] += np.eye(coupling.shape[-2])
+    return taps
+
+
+def residual_variance(moments: np.ndarray, rows: np.ndarray, effects: Sequence[int]) -> np.ndarray:
+    """Variance (block, effect) that these effects' rows of a coupling array leave unexplained."""
+    taps = -rows
+    taps[range(len(effects)), effects, 0] += 1
+    lags = taps.shape[2]
+    weights = np.array(
+        [taps[..., : lags - lag] @ taps[..., lag:].swapaxes(1, 2) for lag in range(lags)]
+    )
+    weights[1:] *= 2
+    return np.tensordot(moments[:, :lags], weights, axes=((1, 2, 3), (0, 2, 3)))

@@ -1,0 +1,1 @@
+"""From residuals to scores, alarms, diagnoses and forecasts."""

@@ -1,0 +1,78 @@
+"""Shaft speed from the signal: lines that follow the shaft all move by one ratio."""
+
+import numpy as np
+from scipy import fft
+
+LINES = 16
+STEADY = 0.03  # smaller changes of speed are no change
+_PROMINENCE = 25.0  # power over the local median, which noise reaches about once in 1e5 bins
+_REFERENCE = 8  # blocks that define the lines
+_SPAN = 64  # bins to a local median
+
+
+def find_lines(block: np.ndarray) -> np.ndarray:
+    """The lowest `LINES` spectral lines of a centred block, in bins, padded with NaN."""
+    lines = np.full(LINES, np.nan, np.float32)
+    bins = min(block.shape[1] // 4, 2048) // _SPAN * _SPAN
+    if not bins:
+        return lines
+    raw = fft.rfft(block)[:, : bins + 2]
+    size = np.abs(
+        raw[:, 1:-1] - (raw[:, :-2] + raw[:, 2:]) / 2
+    )  # through a Hann window, from bin 1
+    spans = size.reshape(len(size), -1, _SPAN)
+    floor = np.sort(spans)[..., _SPAN // 2, None]
+    height = (spans / np.maximum(floor, 1e-30)).reshape(len(size), -1).max(axis=0)
+    left, middle, right = height[:-2], height[1:-1], height[2:]
+    peaks = np.flatnonzero((middle**2 > _PROMINENCE) & (middle > left) & (middle >= right))
+    peaks = peaks[peaks > 5][:LINES]
+    shift = 2 * (right[peaks] - left[peaks]) / (left[peaks] + 2 * middle[peaks] + right[peaks])
+    lines[: peaks.size] = peaks + 2 + shift
+    return lines
+
+
+def _found(wanted: np.ndarray, lines: np.ndarray, slack: float) -> np.ndarray:
+    return (np.abs(wanted[..., None] - lines) < 0.5 + slack * wanted[..., None]).any(axis=-1)
+
+
+def speed_ratio(lines: np.ndarray) -> np.ndarray:
+    """Each block's speed over that of the first blocks, from its lines (block, line).
+
+    A block whose lines do not tell has the last speed that three blocks in a row agreed on.
+    """
+    ratio = np.ones(len(lines))
+    first = lines[:_REFERENCE]
+    if len(lines) <= _REFERENCE:
+        return ratio
+    candidates = first[np.argsort(np.isfinite(first).sum(axis=1))[len(first) // 2]]
+    reference = candidates[_found(candidates, first[:, None], 0.01).mean(axis=0) >= 0.75]
+    if not reference.size:
+        return ratio
+    gone = ~_found(reference, lines[:, None], STEADY)
+    enough = max(min(2, reference.size), reference.size / 3)
+    ratio[gone.all(axis=1) | (gone.sum(axis=1) >= enough)] = np.nan
+    for index in np.flatnonzero(np.isnan(ratio)):
+        lost = reference[gone[index]]
+        tried = (lines[index][:, None] / lost).ravel()
+        tried = tried[(tried > 0.4) & (tried < 2.5)]
+        if tried.size:
+            tried = tried[np.argsort(np.abs(np.log(tried)))]
+            moved = _found(tried[:, None] * lost, lines[index], 0.005).sum(axis=1)
+            if moved.max() >= max(enough, 0.6 * lost.size):
+                ratio[index] = tried[moved.argmax()]
+    ratio[:_REFERENCE] = 1
+    steady = np.abs(np.diff(ratio, prepend=1) / ratio) < STEADY
+    confirmed = np.where(steady & np.roll(steady, 1), np.arange(len(ratio)), 0)
+    return np.where(np.isnan(ratio), ratio[np.maximum.accumulate(confirmed)], ratio)
+
+
+def group(conditions: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
+    """Number the regimes of conditions (block, kind), each named after its first block.
+
+    A block joins the earliest regime whose first block it is within `tolerance` of, as a ratio.
+    """
+    labels = np.full(len(conditions), -1)
+    while (left := np.flatnonzero(labels < 0)).size:
+        near = np.isclose(conditions[left], conditions[left[0]], tolerance, 0, equal_nan=True)
+        labels[left[near.all(axis=1)]] = labels.max() + 1
+    return labels

@@ -1,0 +1,1 @@
+"""The pipeline of an actuator asset."""

@@ -1,0 +1,44 @@
+"""Blocks of an asset as a task is given them: where they are, not what they hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from storage.folder import Folder
+from storage.samples import Layout, read_block
+
+
+@dataclass(frozen=True)
+class Blocks:
+    """Only content goes into a cache key, so the order of arrival does not matter."""
+
+    folder: Folder = field(compare=False)
+    slots: np.ndarray = field(compare=False)
+    layout: Layout
+    lengths: np.ndarray
+    digests: np.ndarray
+
+    @classmethod
+    def of(cls, folder: Folder, layout: Layout, index: Any) -> "Blocks":
+        """From rows of the signals' index."""
+        return cls(
+            folder,
+            index.index.to_numpy(),
+            layout,
+            index["length"].to_numpy(),
+            index["digest"].to_numpy("S32"),
+        )
+
+    def __len__(self) -> int:
+        return len(self.slots)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Blocks":
+        return replace(
+            self, slots=self.slots[rows], lengths=self.lengths[rows], digests=self.digests[rows]
+        )
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for slot, length in zip(self.slots, self.lengths, strict=True):
+            yield read_block(self.folder, self.layout, slot, length)

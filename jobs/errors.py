@@ -1,0 +1,17 @@
+"""The error that means "wrong usage or site file", and how any error is put to a user."""
+
+from storage.folder import redact
+
+
+class UsageError(ValueError):
+    """The site file or an argument is wrong. The command line exits with status 2."""
+
+
+def explain(error: BaseException) -> str:
+    """One line, with no credentials. Errors that are not about input keep their type's name."""
+    error = getattr(error, "cause", None) or error  # Ray wraps a task's error
+    return redact(
+        str(error)
+        if isinstance(error, ValueError | OSError)
+        else f"{type(error).__name__}: {error}"
+    )

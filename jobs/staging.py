@@ -1,0 +1,92 @@
+"""The ingest task: read recordings, and stage their blocks for the driver to commit."""
+
+import hashlib
+import time
+import uuid
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from storage import samples
+from storage.folder import Folder, redact
+from storage.readers.blocks import cut
+from storage.readers.files import read_tables
+from storage.readers.listing import Entry
+from storage.readers.reading import Reading, Table
+from storage.samples import STAGING, Layout
+
+NO_TIME = -(2**63)  # NaT
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A file, or something that makes tables in place of one.
+
+    `held` describes the blocks, by part, that the archive has of an earlier version.
+    """
+
+    entry: Entry
+    make: Callable[[], Iterable[Table]] | None = None
+    held: Mapping[int, tuple[int, str]] = field(default_factory=dict)
+
+    def tables(self, reading: Reading) -> Iterable[Table]:
+        return self.make() if self.make else read_tables(self.entry, reading)
+
+
+@dataclass(frozen=True)
+class Staged:
+    """A recording's new rows of the index, or why it is refused and whether that will stay so."""
+
+    rows: list[dict[str, Any]]
+    refused: str = ""
+    lasting: bool = True
+
+
+def _stage(
+    asset: Folder, recording: Recording, reading: Reading, layout: Layout, femto_start: int
+) -> Staged:
+    entry, rows, parts = recording.entry, [], 0
+
+    def keep(row: dict[str, Any], chunk: bytes) -> None:
+        rows.append(row | {"staged": uuid.uuid4().hex})
+        (asset / STAGING).write(rows[-1]["staged"], chunk)
+
+    try:
+        for block in cut(recording.tables(reading), entry.name, reading, layout, femto_start):
+            chunk = samples.encode(block.samples, layout)
+            row: dict[str, Any] = {
+                "time": NO_TIME if block.time is None else block.time,
+                "part": parts,
+                "length": block.samples.shape[1],
+                "speed": None if block.speed != block.speed else block.speed,
+                "load": None if block.load != block.load else block.load,
+                "digest": hashlib.sha256(chunk + f"{block.speed}{block.load}".encode()).hexdigest()[
+                    :32
+                ],
+            }
+            if recording.held.get(parts) != (row["time"], row["digest"]):
+                keep(row, chunk)
+            parts += 1
+    except ValueError as error:
+        return Staged([], redact(str(error)), lasting=not isinstance(error.__cause__, OSError))
+    if not rows and parts != len(recording.held):
+        keep(row, chunk)  # a file that only shrank still needs a row to say so
+    shared = {
+        "source": entry.name,
+        "parts": parts,
+        "file_digest": entry.stamp if recording.make else entry.digest(entry.size),
+        "file_size": entry.size,
+        "ingested": time.time_ns(),
+    }
+    return Staged([row | shared for row in rows])
+
+
+def stage(
+    asset: Folder,
+    recordings: Sequence[Recording],
+    reading: Reading,
+    layout: Layout,
+    femto_start: int,
+) -> list[Staged]:
+    """Stage each recording. One that is refused does not stop the others."""
+    return [_stage(asset, recording, reading, layout, femto_start) for recording in recordings]

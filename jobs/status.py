@@ -1,0 +1,128 @@
+"""Each asset's health, freshness and last run, read from the archive alone."""
+
+import json
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from jobs.errors import explain
+from jobs.journal import State
+from jobs.site import Asset, Site, SitePath, load_site
+from jobs.words import clock, counted, span
+from storage import runs
+
+MISSED_HOURS = 30.0  # a nightly run is missed once it is six hours late
+_LISTED = 10
+_ORDER = ("alarm", "no results", "learning", "healthy")
+
+
+@dataclass(frozen=True)
+class Status:
+    """One asset, now. Health, running and freshness are separate facts; times are ISO text in UTC."""
+
+    name: str
+    kind: str
+    timezone: str
+    health: str = "no results"
+    sentence: str = "No run has been published."
+    since: str | None = None
+    running: bool | None = None
+    fresh: bool = False
+    missed: bool = False
+    last_data: str | None = None
+    last_run: str | None = None
+    run_id: str | None = None
+    count: int = 0
+    source: list[str] = field(default_factory=list)
+    defect: str = "cannot tell"
+    sensors: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    episodes: list[dict[str, Any]] = field(default_factory=list)
+    changes: str = ""
+    refused: dict[str, str] = field(default_factory=dict)
+    error: str = ""
+
+    @property
+    def warnings(self) -> dict[str, str]:
+        """What is wrong with the watching rather than with the machine, by kind."""
+        found = {f"sensor {name}": text for name, text in self.sensors.items()}
+        if self.error:
+            found["failed"] = f"The last run failed: {self.error}"
+        if self.missed:
+            found["missed"] = (
+                f"A night was missed: the last run was {span(_age(self.last_run))} ago."
+            )
+        if self.last_data and not self.fresh:
+            found["stale"] = (
+                f"No data for {span(_age(self.last_data))}, since {clock(self.last_data, self.timezone)}."
+            )
+        return found
+
+    @property
+    def needs_attention(self) -> bool:
+        return self.health in _ORDER[:2] or bool(self.warnings)
+
+    @property
+    def facts(self) -> list[str]:
+        running = {True: ["running"], False: ["stopped"], None: []}[self.running]
+        return running + ["fresh" if self.fresh else "stale"] * bool(self.last_data)
+
+    def lines(self) -> Iterator[str]:
+        """The status for a terminal."""
+        yield f"{self.name}: {', '.join([self.health.upper(), *self.facts])}"
+        yield from (f"  {line}" for line in (self.sentence, *self.warnings.values(), *self.notes))
+        if self.last_run:
+            yield f"  Last run {clock(self.last_run, self.timezone)} ({self.timezone}). {self.changes}".rstrip()
+        yield from (
+            f"  Refused {name}: {cause}" for name, cause in list(self.refused.items())[:_LISTED]
+        )
+        if len(self.refused) > _LISTED:
+            yield f"  And {counted(len(self.refused) - _LISTED, 'more file')}; `twinwatch status --json` lists them all."
+
+
+def _age(time: str | None) -> float:
+    return (
+        (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds() / 3600 if time else 0.0
+    )
+
+
+def status_of(asset: Asset[Any], state: State | None = None) -> Status:
+    """The asset's status after the attempt in `state`, by default its last."""
+    found: dict[str, Any] = {}
+    try:
+        state = state or State.load(asset.folder)
+        found = {
+            "last_run": state.time,
+            "missed": _age(state.time) > MISSED_HOURS,
+            "error": state.error,
+            "changes": state.changes,
+            "refused": state.refused,
+        }
+        if newest := runs.newest(asset.folder):
+            found |= json.loads(newest["summary"]) | {"run_id": newest["run_id"]}
+            found["fresh"] = _age(found["last_data"]) <= asset.settings.stale_hours
+    except (OSError, ValueError) as error:
+        found["error"] = explain(error)
+    return Status(asset.name, asset.settings.kind, asset.timezone, **found)
+
+
+def worst_first(statuses: list[Status]) -> list[Status]:
+    return sorted(
+        statuses,
+        key=lambda each: (
+            each.health != "alarm",
+            not each.error,
+            not each.needs_attention,
+            not each.refused,
+            _ORDER.index(each.health),
+            each.name,
+        ),
+    )
+
+
+def status(site: SitePath | Site = "site.toml") -> list[Status]:
+    """Every asset's status, worst first, without starting Ray."""
+    with ThreadPoolExecutor(16) as pool:
+        return worst_first(list(pool.map(status_of, load_site(site).assets.values())))

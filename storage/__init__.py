@@ -1,0 +1,1 @@
+"""Users' files, the Zarr archive and the xarray engine, with no models."""

@@ -1,0 +1,44 @@
+"""Open a recording of any format as tables."""
+
+import re
+from collections.abc import Iterator
+
+from storage.readers import binary
+from storage.readers.listing import Entry
+from storage.readers.reading import MAX_FILE, Reading, Table
+from storage.readers.text import read_text
+
+_BINARY = {
+    "parquet": binary.read_parquet,
+    "pq": binary.read_parquet,
+    "npy": binary.read_npy,
+    "npz": binary.read_npz,
+    "mat": binary.read_mat,
+}
+
+
+def read_tables(entry: Entry, reading: Reading) -> Iterator[Table]:
+    """The file's pieces. Whatever is wrong with the file is raised as ValueError."""
+    suffix = entry.name.rpartition(".")[2].lower()
+    if not entry.size:
+        raise ValueError("the file is empty; remove it, or wait until it is written")
+    if entry.size > MAX_FILE:
+        raise ValueError(f"it is past the limit of {MAX_FILE >> 30} GiB; split it")
+    if suffix == "zip":
+        raise ValueError(
+            "the zip is cut off, damaged or inside another; copy it again, or unpack it"
+        )
+    try:
+        with entry.open() as file:
+            yield from (
+                _BINARY[suffix](file) if suffix in _BINARY else read_text(file, reading.encoding)
+            )
+    except (ValueError, MemoryError):
+        raise
+    except Exception as error:  # each parser has errors of its own for a damaged file
+        raise ValueError(f"it cannot be read ({error}); copy it again") from error
+
+
+def run_name(name: str) -> str:
+    """A file's name without its suffix."""
+    return re.sub(r"(?i)\.(csv|tsv|txt|dat|parquet|pq|np[yz]|mat)$", "", name)

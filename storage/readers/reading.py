@@ -1,0 +1,31 @@
+"""The settings that say how an asset's files are read, and the limits on them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+import numpy as np
+
+MAX_CHANNELS = 128
+MAX_FILE = 256 * 2**30  # bytes
+MAX_LOADED = 4 * 2**30  # bytes of a MATLAB or .npz file, which must be read whole
+MAX_BLOCK = 2**20  # samples
+PIECE = 2**17  # rows read at a time
+
+Table = dict[str, np.ndarray]  # a piece of a file, by column; an unnamed column is "#1", "#2", ...
+
+
+@dataclass(frozen=True)
+class Reading:
+    """See the site file's keys of the same names."""
+
+    kind: str = "bearings"
+    format: str = "table"
+    rate: float | None = None
+    block_samples: int | None = None
+    columns: Mapping[str, str] = field(default_factory=dict)
+    timezone: str = "UTC"
+    day_first: bool | None = None
+    repeated_hour: str | None = None
+    encoding: str = "utf-8"
+    start: datetime | None = None
