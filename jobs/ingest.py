@@ -9,7 +9,7 @@ import numpy as np
 
 from jobs import simulations
 from jobs.site import Asset
-from jobs.staging import Recording, stage
+from jobs.staging import Recording, refusal, stage
 from jobs.work import Work
 from storage import commit, signals
 from storage.cache import digest
@@ -131,7 +131,7 @@ def _layout(asset: Asset[Any], intake: Intake) -> tuple[Layout, int] | None:
                 blocks.describe(recording.tables(reading), recording.entry.name, reading)
             )
         except ValueError as error:
-            causes[recording.entry.name] = ("", str(error))
+            causes[recording.entry.name] = refusal(error).memo(intake.identity(recording.entry))
         if len(described) == (1 if recording.make else _PROBES):
             break
     if not described:
@@ -223,6 +223,6 @@ def ingest(work: Work, asset: Asset[Any], intake: Intake) -> None:
             owners |= dict.fromkeys(claims, name)
             rows += [row | {"file_stamp": identity} for row in staged.rows]
             if not staged.rows:
-                intake.memo[name] = (identity if staged.lasting else "", staged.refused)
+                intake.memo[name] = staged.memo(identity)
         if rows:
             intake.seen = commit.append(asset.folder, intake.seen, layout, rows)

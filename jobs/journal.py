@@ -18,6 +18,7 @@ class State:
 
     time: str | None = None
     error: str = ""
+    misconfigured: bool = False
     changes: str = ""
     refused: dict[str, str] = field(default_factory=dict)
     memo: dict[str, Any] = field(default_factory=dict)
@@ -30,7 +31,7 @@ class State:
         return cls()
 
     def save(self, asset: Folder) -> None:
-        asset.write_all({STATE: json.dumps(asdict(self), indent=1).encode()})
+        asset.write(STATE, json.dumps(asdict(self), indent=1).encode())
 
 
 def log_alarms(asset: Folder, episodes: list[dict[str, Any]], run: str) -> list[dict[str, Any]]:
@@ -40,7 +41,7 @@ def log_alarms(asset: Folder, episodes: list[dict[str, Any]], run: str) -> list[
     """
     before = asset.read(ALARMS)
     logged = json.loads(before or b"[]")
-    matched = []
+    matched: list[dict[str, Any]] = []
     for episode in episodes:
         same = (
             e
@@ -58,5 +59,6 @@ def log_alarms(asset: Folder, episodes: list[dict[str, Any]], run: str) -> list[
         if not entry["end"] and not any(entry is each for each in matched):
             entry |= {"end": entry["start"], "withdrawn": run}  # by late files or other settings
     if logged and (after := json.dumps(logged, indent=1).encode()) != before:
-        asset.write_all({ALARMS: after})
+        asset.write(ALARMS, after)
+        asset.sync(ALARMS)
     return logged

@@ -10,7 +10,7 @@ from typing import Any
 
 from jobs import __version__, ingest
 from jobs.actuators.labels import read_labels
-from jobs.errors import explain
+from jobs.errors import UsageError, explain
 from jobs.journal import State, log_alarms
 from jobs.notify import notify
 from jobs.site import Asset, Site
@@ -124,8 +124,9 @@ def _work(night: Night, work: Work, state: State) -> None:
             else f"there are no {asset.settings.format} recordings {where}"
         )
     newest, digest = runs.newest(asset.folder), _input_digest(asset, seen)
-    state.changes = "Nothing new."
-    if night.full or not newest or newest["input_digest"] != digest:
+    if not night.full and newest and newest["input_digest"] == digest:
+        state.changes = "Nothing new."
+    else:
         if night.full:
             asset.folder.remove(cache.CACHE)
         results, summary = import_module(PIPELINES[asset.settings.kind]).analyse(work, asset, seen)
@@ -157,7 +158,7 @@ def tend(site: Site, night: Night, work: Work) -> Status:
             raise night.error
         with lock(asset.folder):
             state = State.load(asset.folder)
-            state.time, state.error, state.changes = now(), "", ""
+            state = State(now(), refused=state.refused, memo=state.memo, told=state.told)
             try:
                 _work(night, work, state)
                 runs.prune(asset.folder, timedelta(days=site.file.keep_days), datetime.now(UTC))
@@ -165,7 +166,7 @@ def tend(site: Site, night: Night, work: Work) -> Status:
                 raise
             except Exception as error:
                 log.debug("%s failed", asset.name, exc_info=True)
-                state.error = explain(error)
+                state.error, state.misconfigured = explain(error), isinstance(error, UsageError)
             status = status_of(asset, state)
             alarms = (
                 log_alarms(asset.folder, status.episodes, status.run_id) if status.run_id else []

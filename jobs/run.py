@@ -30,14 +30,10 @@ class Outcome:
 
     @property
     def exit_status(self) -> int:
-        """0 done; 1 an asset failed; 3 published, but some files were refused."""
-        return (
-            1
-            if any(asset.error for asset in self.assets)
-            else 3
-            if any(asset.refused for asset in self.assets)
-            else 0
-        )
+        """0 done; 1 an asset failed; 2 its settings are wrong; 3 some files were refused."""
+        if failed := [asset for asset in self.assets if asset.error]:
+            return 2 if all(asset.misconfigured for asset in failed) else 1
+        return 3 if any(asset.refused for asset in self.assets) else 0
 
 
 class _NoCluster(Executor):

@@ -80,7 +80,9 @@ class Site:
 def _keys(annotation: Any, path: tuple[Any, ...]) -> list[str]:
     """The keys that are valid at a place in the site file."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-        inner = {name: field.annotation for name, field in annotation.model_fields.items()}
+        inner: dict[str, Any] = {
+            name: field.annotation for name, field in annotation.model_fields.items()
+        }
     elif is_dataclass(annotation):
         inner = {field.name: field.type for field in fields(annotation)}
     else:

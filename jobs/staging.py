@@ -41,6 +41,14 @@ class Staged:
     refused: str = ""
     lasting: bool = True
 
+    def memo(self, identity: str) -> tuple[str, str]:
+        return identity if self.lasting else "", self.refused
+
+
+def refusal(error: ValueError) -> Staged:
+    """A file that could not be reached is tried again, though it has not changed."""
+    return Staged([], redact(str(error)), lasting=not isinstance(error.__cause__, OSError))
+
 
 def _stage(
     asset: Folder, recording: Recording, reading: Reading, layout: Layout, femto_start: int
@@ -49,7 +57,7 @@ def _stage(
 
     def keep(row: dict[str, Any], chunk: bytes) -> None:
         rows.append(row | {"staged": uuid.uuid4().hex})
-        (asset / STAGING).write(rows[-1]["staged"], chunk)
+        (asset / STAGING).write(rows[-1]["staged"], chunk, durable=False)  # the commit syncs them
 
     try:
         for block in cut(recording.tables(reading), entry.name, reading, layout, femto_start):
@@ -68,7 +76,7 @@ def _stage(
                 keep(row, chunk)
             parts += 1
     except ValueError as error:
-        return Staged([], redact(str(error)), lasting=not isinstance(error.__cause__, OSError))
+        return refusal(error)
     if not rows and parts != len(recording.held):
         keep(row, chunk)  # a file that only shrank still needs a row to say so
     shared = {

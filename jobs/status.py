@@ -43,6 +43,7 @@ class Status:
     changes: str = ""
     refused: dict[str, str] = field(default_factory=dict)
     error: str = ""
+    misconfigured: bool = False  # the error is in the site file
 
     @property
     def warnings(self) -> dict[str, str]:
@@ -97,6 +98,7 @@ def status_of(asset: Asset[Any], state: State | None = None) -> Status:
             "last_run": state.time,
             "missed": _age(state.time) > MISSED_HOURS,
             "error": state.error,
+            "misconfigured": state.misconfigured,
             "changes": state.changes,
             "refused": state.refused,
         }

@@ -20,7 +20,7 @@ from hybrid.detection.spectra import spectral_distance
 from jobs.bearings import whatif
 from jobs.bearings.pipeline import frequencies, label
 from jobs.bearings.study import Study, study
-from jobs.errors import UsageError
+from jobs.errors import UsageError, usage
 from jobs.run import open_cluster
 from jobs.site import Site, SitePath, load_site
 from jobs.work import Work, progress_bars
@@ -30,14 +30,6 @@ MAX_VALUES = 2**36  # in a sweep's store
 MAX_REPLAYED = 2**27  # samples, which are held in memory
 _TASK_VALUES = 2**21
 _TASK_SCENARIOS = 256
-
-
-@contextmanager
-def _usage() -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise UsageError(str(error)) from None
 
 
 @contextmanager
@@ -54,7 +46,7 @@ def _asking(
     seen = signals.load(asset.folder)
     if seen.blocks.empty:
         raise UsageError(f"{asset.name} has no signals yet; use `twinwatch run` first")
-    with _usage():
+    with usage():
         plan = [Intervention.parse(text) for text in texts]
         grid(plan)
         for step in plan:
@@ -75,7 +67,7 @@ def _reference(work: Work, learnt: Study, day: str | None) -> np.ndarray | None:
     """A day's mean spectrum (channel, frequency)."""
     if day is None:
         return None
-    with _usage():
+    with usage():
         index = whatif.day_index(learnt, str(day))
     calls = [
         partial(whatif.sweep, case, [[]], True)
@@ -155,7 +147,7 @@ def sweep(
         ``sweeps`` folder. The attribute ``store`` says where.
     """
     with _asking(site, asset, interventions, address, executor) as (work, learnt, plan):
-        with _usage():
+        with usage():
             cases = whatif.cases(learnt, [plan])
         axes, count, hertz = grid(plan), len(learnt.channels), frequencies(learnt)
         wanted = {
@@ -163,7 +155,7 @@ def sweep(
             "counterfactual_spectrum": spectra,
             "spectral_distance": reference is not None,
         }
-        shapes = {
+        shapes: dict[str, tuple[int, ...]] = {
             name: (count, hertz.size) if name.endswith("spectrum") else (count,)
             for name, on in wanted.items()
             if on
@@ -173,7 +165,8 @@ def sweep(
             raise UsageError(
                 f"the sweep would hold more than the limit of {MAX_VALUES:,} values; use fewer scenarios"
             )
-        chunks, room = [], _TASK_SCENARIOS // (8 if len(shapes) > 1 else 1)
+        chunks: list[int] = []
+        room = _TASK_SCENARIOS // (8 if len(shapes) > 1 else 1)
         for size in reversed(sizes[1:]):
             chunks.insert(0, min(size, room))
             room //= chunks[0]
@@ -257,7 +250,7 @@ def replay(
     """
     with _asking(site, asset, interventions, address, executor) as (work, learnt, plan):
         usable, axes = np.flatnonzero(learnt.life.regime >= 0), grid(plan)
-        with _usage():
+        with usage():
             wanted = np.array(
                 [learnt.asset.utc(datetime.fromisoformat(str(time))) for time in times]
             )

@@ -35,9 +35,9 @@ def append(
         "attributes": {"format_version": FORMAT_VERSION, "layout": asdict(layout)},
         "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": {}},
     }
-    root = json.loads(seen.root) if seen.root else empty
+    root: Any = json.loads(seen.root) if seen.root else empty
     root["attributes"]["pending"] = rows
-    (asset / STAGING).sync(*(row["staged"] for row in rows))
+    (asset / STAGING).sync(*(row["staged"] for row in rows), contents=True)
     version = store.swap(ROOT, json.dumps(root).encode(), seen.version)
     store.sync(ROOT)
     return _finish(asset, signals.Signals(layout, seen.blocks, json.dumps(root).encode(), version))

@@ -4,12 +4,15 @@ import os
 import re
 import uuid
 from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import fsspec
+
+_SYNCS = 16
 
 
 class ConflictError(OSError):
@@ -85,21 +88,21 @@ class Folder:
             partial.unlink(missing_ok=True)
 
     def write_all(self, objects: Mapping[str, bytes]) -> None:
-        """Write many keys, in no order, durably."""
+        """Write many new keys, in no order, durably."""
         if self.local:
             for key, data in objects.items():
-                self.write(key, data)
-            self.sync(*objects)
+                self.write(key, data, durable=False)
+            self.sync(*objects, contents=True)
         else:
             self.fs.pipe({self.at(key): data for key, data in objects.items()})
 
-    def sync(self, *keys: str) -> None:
-        """Make the names of these keys, and of this folder, survive a power cut."""
+    def sync(self, *keys: str, contents: bool = False) -> None:
+        """Make the names of these keys and of this folder, or their contents too, survive a power cut."""
         if self.local:
-            for parent in {Path(self.url, part) for key in keys for part in Path(key).parents} | {
-                Path(self.url).parent
-            }:
-                _sync(parent)
+            paths = {Path(self.url, part) for key in keys for part in Path(key).parents}
+            paths |= {Path(self.url).parent, *(Path(self.url, key) for key in keys if contents)}
+            with ThreadPoolExecutor(_SYNCS) as pool:  # the disk takes them together
+                list(pool.map(_sync, paths))
 
     def version(self, key: str) -> str | bytes | None:
         """A token that changes with the key's content; None if the key is absent."""

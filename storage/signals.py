@@ -14,7 +14,7 @@ from storage.root import FORMAT_VERSION, ROOT, attributes, read_root
 from storage.samples import SIGNALS, Layout
 
 _CHUNK = 8192
-COLUMNS = {
+COLUMNS: dict[str, tuple[Any, str]] = {
     "time": ("datetime64[ns]", "time of the first sample, UTC"),
     "source": (object, "the file that the block came from"),
     "part": ("int64", "the block's place in its file"),

@@ -78,4 +78,4 @@ def open_store(store: Folder, root: bytes | None = None, **options: Any) -> xr.D
     snapshot.root = root
     return xr.open_zarr(
         snapshot, chunks=None, consolidated=True, zarr_format=3, decode_timedelta=False, **options
-    )  # type: ignore[arg-type]
+    )

@@ -15,6 +15,7 @@ _MEMORY = 20  # samples after which the LSTM restarts
 _STEPS, _BATCH = 400, 96
 _INPUTS = 9
 _SHRINK = 0.01  # of a window; one with less motion than this scores about zero
+_HASTE = 0.1  # the share of the accelerating torque that sampling may get wrong
 _SECONDARY = 0.995  # the healthy quantile of a further indicator that scores as 2
 
 
@@ -109,8 +110,15 @@ def _indicators(
     left = (balance.residual - learnt - parts.load) * motion.sliding
     direction = motion.direction * motion.sliding
     friction = _along(setup, left, direction)
-    windows = [sliding_window_view(a, setup.window)[:: setup.step] for a in (left, direction)]
-    ripple = np.sort(np.abs(windows[0] - friction[:, None] * windows[1]))[:, setup.window * 2 // 3]
+    dry, _, inertia = weights["balance"][:3]
+    excused = _HASTE * smooth(np.abs(inertia * motion.acceleration / dry))
+    torque, way, slack = (
+        sliding_window_view(a, setup.window)[:: setup.step] for a in (left, direction, excused)
+    )
+    unexplained = np.abs(torque - friction[:, None] * way) / np.hypot(
+        1, slack / weights["spread"][-1]
+    )
+    ripple = np.sort(unexplained)[:, setup.window * 2 // 3]
     found = {"friction": friction, "torque ripple": ripple}
     for name, label in (("output", "backlash"), ("command", "position gain")):
         if name in weights:

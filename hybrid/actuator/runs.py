@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -56,7 +56,7 @@ class Run:
         cls, signals: Mapping[str, np.ndarray], *, unit: float = 1.0, wrap: float | None = None
     ) -> Self:
         """From `SIGNALS` whose positions are in units of `unit` radians, and wrap at `wrap` units."""
-        known = np.isfinite(list(signals.values())).all(axis=0)
+        known: Any = np.isfinite(list(signals.values())).all(axis=0)
         at, filled = np.arange(known.size), {}
         for name, values in signals.items():
             values = values[known] if known.any() else np.zeros(1)

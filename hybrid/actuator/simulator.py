@@ -32,9 +32,8 @@ class Duty:
 
 def _command(kind: str, time: np.ndarray, speed: float, random: np.random.Generator) -> np.ndarray:
     if kind in ("steps", "ramps"):
-        knots = np.cumsum(
-            random.uniform(*((0.6, 1.4) if kind == "steps" else (1.5, 4)), int(2 * time[-1]) + 2)
-        )
+        low, high = (0.6, 1.4) if kind == "steps" else (1.5, 4.0)  # s between knots
+        knots = np.cumsum(random.uniform(low, high, int(2 * time[-1]) + 3))
         knots -= knots[0]
         moves = np.diff(knots) * speed * random.uniform(0.15, 0.7, knots.size - 1)
         levels = [0.0]
@@ -50,8 +49,9 @@ def _command(kind: str, time: np.ndarray, speed: float, random: np.random.Genera
         hertz, phases = random.uniform(0.05, 0.5, (6, 1)), random.random((6, 1))
         wave = (np.sin(2 * np.pi * (hertz * time + phases)) / hertz).sum(axis=0)
     else:
-        hertz = random.uniform(0.1, 0.3)
-        wave = np.sin(2 * np.pi * hertz * time * (1 + (kind == "chirp") * time / time[-1]))
+        wave = np.sin(
+            2 * np.pi * random.uniform(0.1, 0.3) * time * (1 + (kind == "chirp") * time / time[-1])
+        )
     return wave * random.uniform(0.5, 1) * speed / np.abs(np.gradient(wave, time)).max()
 
 

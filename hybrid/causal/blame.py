@@ -13,7 +13,8 @@ from hybrid.causal.graph import Graph
 
 ORDER = 8  # of the autoregression whose inverse spectrum is K
 MIN_GROWTH = 0.05
-LEAD = 3.0  # standard errors by which a source must stand out
+_SCATTER = 0.1  # by which a block's power may fall short through chance
+LEAD = 4.0  # standard errors by which a source must stand out
 
 
 def precision(baseline: np.ndarray) -> np.ndarray:
@@ -38,8 +39,13 @@ def precision(baseline: np.ndarray) -> np.ndarray:
 
 def own_growth(blocks: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     """Growth (block, channel) of each channel's own noise power: 1 means that it has doubled."""
-    terms = (blocks[:, : ORDER + 1] * precision(baseline)).sum(axis=1)
-    return terms.sum(axis=1) + terms.sum(axis=2) - 1
+    weights = precision(baseline)
+    terms = (blocks[:, : ORDER + 1] * weights).sum(axis=1)
+    growth = terms.sum(axis=1) + terms.sum(axis=2) - 1
+    # A source shakes itself. A channel that did not get louder only lost a path to a neighbour.
+    before = 2 * (baseline[: ORDER + 1] * weights).sum(axis=0).diagonal()
+    louder = 2 * np.einsum("bii->bi", terms) - (1 - _SCATTER) * before
+    return np.where(growth > 2 * np.maximum(louder, 0), 0, growth)
 
 
 def shares(growth: np.ndarray) -> np.ndarray:
@@ -57,12 +63,11 @@ def sources(growth: np.ndarray) -> list[int]:
     if len(growth) < 3:
         return []
     middle = np.median(growth, axis=0)
-    largest = middle.max()
-    named = middle >= largest / 2
-    rival = np.abs(growth[:, ~named]).max(axis=1, initial=0)
-    margin = growth[:, named].min(axis=1) - rival
-    error = margin.std(ddof=1) / np.sqrt(len(growth))
-    widespread = named.sum() > max(1, named.size / 2)
-    if largest < MIN_GROWTH or widespread or margin.mean() <= LEAD * error:
+    scatter = 1.4826 * np.median(np.abs(growth - middle), axis=0)
+    sure = np.abs(middle) > np.maximum(MIN_GROWTH, LEAD * 1.25 * scatter / np.sqrt(len(growth)))
+    largest = middle[sure].max(initial=0)
+    named = sure & (middle >= largest / 2)
+    rivalled = middle.max() > largest or (middle[sure] < -largest / 2).any()
+    if rivalled or named.sum() > max(1, named.size / 2):
         return []
     return np.flatnonzero(named).tolist()

@@ -161,7 +161,7 @@ def power(
     for start in range(0, len(altered.coupling) if rows.size else 0, step):
         which = slice(start, start + step)
         parts = [part[:, :, rows].swapaxes(1, 2) for part in altered.filters(2 * bins - 2, which)]
-        total = 0
+        total = np.zeros(())
         for p, q in combinations_with_replacement(range(len(parts)), 2):
             weights = np.multiply(parts[p].conj()[..., None], parts[q][..., None, :], order="C")
             weights = weights.reshape(-1, groups, bins // groups * count**2).view(float)

@@ -15,7 +15,7 @@ def centre(block: np.ndarray, out: np.ndarray) -> bool:
         row, into, mean = block[c], out[c], 0.0
         for t in range(row.size):
             mean += row[t]
-        finite = finite and np.isfinite(mean)
+        finite = finite and abs(mean) < np.inf  # reordered, `isfinite` folds to true
         mean /= row.size
         for t in range(row.size):
             into[t] = row[t] - mean

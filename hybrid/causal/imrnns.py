@@ -30,7 +30,7 @@ class Network:
     def __init__(self, graph: Graph, scale: np.ndarray, *, seed: int = 0) -> None:
         self.graph, self.scale = graph, scale
         self.effect, self.cause, self.lag = np.nonzero(graph.mask)
-        self.starts = np.searchsorted(self.effect, np.arange(len(scale) + 1))
+        self.starts = np.searchsorted(self.effect, np.arange(len(scale) + 1)).astype(np.uint64)
         self.rate = min(RATE, 0.05 / max(1, np.diff(self.starts).max()))
         random = np.random.default_rng(seed)
         self.hidden = random.normal(0, 0.1, (len(scale) + WIDTH, WIDTH)).astype(np.float32)
@@ -51,7 +51,7 @@ class Network:
             for start, stop in stretches:
                 imrnns_kernel.learn(
                     signals, start + self.graph.order, stop, self.starts, offsets,
-                    self.hidden, self.output, sums, INPUT_GAIN, self.rate, LEAK,
+                    (self.hidden, self.output, sums), INPUT_GAIN, self.rate, LEAK,
                 )  # fmt: skip
         links = sums.sum(axis=1) / count
         weight = np.asarray(power)[self.cause]  # as least squares weighs a block

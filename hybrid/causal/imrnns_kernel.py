@@ -13,9 +13,7 @@ def learn(
     stop: int,
     starts: np.ndarray,
     offsets: np.ndarray,
-    hidden_weights: np.ndarray,
-    output_weights: np.ndarray,
-    sums: np.ndarray,
+    network: tuple[np.ndarray, np.ndarray, np.ndarray],
     gain: float,
     rate: float,
     leak: float,
@@ -27,6 +25,8 @@ def learn(
     flattened signals at ``t + offsets[q]``. A row of `sums` adds up to a link's summed coupling.
     """
     channels, samples = signals.shape
+    # Numba aligns its own arrays, so that no row of these copies straddles a cache line.
+    hidden_weights, output_weights, sums = network[0].copy(), network[1].copy(), network[2].copy()
     flat = signals.ravel()
     units = np.zeros((2, WIDTH), np.float32)
     units[:, -1] = 1
@@ -44,8 +44,11 @@ def learn(
             value = flat[np.uint64(c * samples + t)]
             now += value * value
             drive = drive + load(hidden_weights, c) * splat(np.float32(gain) * value)
-        for j in range(WIDTH):
+        other = zero  # two sums, as one would wait on itself
+        for j in range(0, WIDTH, 2):
             drive = drive + load(hidden_weights, channels + j) * splat(context[j])
+            other = other + load(hidden_weights, channels + j + 1) * splat(context[j + 1])
+        drive = drive + other
         energy = max(now, energy * fade)
         step = splat(np.float32(rate) * limit / max(limit, energy))
 
@@ -78,3 +81,4 @@ def learn(
             row = channels + j
             store(hidden_weights, row, load(hidden_weights, row) + back * splat(context[j]))
         store(units, 0, hidden)
+    network[0][:], network[1][:], network[2][:] = hidden_weights, output_weights, sums

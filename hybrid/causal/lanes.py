@@ -14,6 +14,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 WIDTH = 8
 _VECTOR = ir.VectorType(ir.FloatType(), WIDTH)
 _INDEX = ir.IntType(32)
+_primitive: Any = intrinsic  # callers omit the first parameter, which numba supplies
 
 
 class _Lanes(types.Type):
@@ -39,7 +40,7 @@ def _shuffle(builder: Any, vector: Any, order: list[int]) -> Any:
     return builder.shuffle_vector(vector, vector, ir.VectorType(_INDEX, WIDTH)(order))
 
 
-@intrinsic
+@_primitive
 def load(_: Any, array: Any, row: Any) -> Any:
     """One row of a contiguous float32 array that is `WIDTH` wide."""
 
@@ -49,7 +50,7 @@ def load(_: Any, array: Any, row: Any) -> Any:
     return _lanes(array, types.intp), emit
 
 
-@intrinsic
+@_primitive
 def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     """The reverse of `load`."""
 
@@ -59,7 +60,7 @@ def store(_: Any, array: Any, row: Any, value: Any) -> Any:
     return types.void(array, types.intp, _lanes), emit
 
 
-@intrinsic
+@_primitive
 def splat(_: Any, value: Any) -> Any:
     """A number in every lane."""
 
@@ -70,7 +71,7 @@ def splat(_: Any, value: Any) -> Any:
     return _lanes(types.float32), emit
 
 
-@intrinsic
+@_primitive
 def total(_: Any, value: Any) -> Any:
     """The sum of the lanes, in every lane."""
 
@@ -84,7 +85,7 @@ def total(_: Any, value: Any) -> Any:
     return _lanes(_lanes), emit
 
 
-@intrinsic
+@_primitive
 def least(_: Any, left: Any, right: Any) -> Any:
     """The smaller of two, lane by lane."""
 

@@ -7,6 +7,8 @@ CONFIRM = 3  # blocks in a row above the threshold
 CLEAR = 144  # scored blocks in a row without such a run
 MEMORY = 432  # blocks, out of alarm, that the reference follows
 _REFRESH = 24
+_FEW = 6  # widens the scatter of n blocks by 6 / n, much as Student's t would
+Bounds = tuple[np.ndarray | None, np.ndarray | None]
 _FLOOR = 0.2  # dB; the least scatter assumed, so that a very steady rig is not hair-triggered
 _ALLOWANCE = (3.0, 6.0)  # dB; the least and the most drift that the reference may follow
 
@@ -18,9 +20,17 @@ def centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return centre, 1.4826 * np.sort(np.abs(values - centre).T).T[middle].mean(axis=0)
 
 
-def deviations(levels: np.ndarray, centre: np.ndarray, spread: np.ndarray) -> np.ndarray:
-    """Each block's largest rise in any band, in standard deviations."""
-    return ((levels - centre) / np.maximum(spread, _FLOOR)).max(axis=1)
+def deviations(
+    levels: np.ndarray, healthy: np.ndarray, bounds: Bounds = (None, None)
+) -> np.ndarray:
+    """Each block's largest rise in any band over the healthy blocks' median, held within `bounds`.
+
+    The unit is their standard deviation. Few blocks would understate some band's by chance, so
+    none is taken as steadier than the typical band.
+    """
+    centre, spread = centre_and_spread(healthy)
+    spread = np.maximum(spread, max(np.median(spread), _FLOOR)) * (1 + _FEW / len(healthy))
+    return ((levels - np.clip(centre, *bounds)) / spread).max(axis=1)
 
 
 def score_levels(
@@ -37,8 +47,7 @@ def score_levels(
     history, streak, hold = baseline[-MEMORY:], 0, 0
     for start in range(0, len(levels), _REFRESH):
         part = slice(start, start + _REFRESH)
-        centre, spread = centre_and_spread(history)
-        scores[part] = deviations(levels[part], np.clip(centre, base, ceiling), spread)
+        scores[part] = deviations(levels[part], history, (base, ceiling))
         for index, above in enumerate((scores[part] > threshold).tolist(), start):
             streak = streak + 1 if above else 0
             hold = CLEAR if streak >= CONFIRM else max(hold - 1, 0)

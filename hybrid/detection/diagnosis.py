@@ -52,16 +52,14 @@ def envelope_spectrum(residuals: np.ndarray, samples: int) -> np.ndarray:
 
 def line_strengths(spectrum: np.ndarray, bins: np.ndarray) -> np.ndarray:
     """How far, in dB, the first three harmonics of each of `bins` stand above their surroundings."""
-    strengths = np.full((len(spectrum), len(bins), 3), np.nan)
-    for (defect, harmonic), at in np.ndenumerate(np.outer(bins, (1, 2, 3))):
-        if 3 <= at < spectrum.shape[1] / (1 + _SLIP) - 2:
-            line = spectrum[:, round(at * (1 - _SLIP)) : round(at * (1 + _SLIP)) + 1].max(axis=1)
-            around = np.sort(spectrum[:, max(1, round(at) - 32) : round(at) + 33])
-            strengths[:, defect, harmonic] = line / np.maximum(
-                around[:, around.shape[1] // 2], 1e-37
-            )
-    levels = np.ma.masked_invalid(10 * np.log10(np.maximum(strengths, 1)))
-    return np.ma.average(levels, axis=2, weights=(2, 1, 1)).filled(0)
+    at, last = np.outer(bins, (1, 2, 3))[..., None], spectrum.shape[1] - 1
+    weights = ((at >= 3) & (at * (1 + _SLIP) < last))[..., 0] * np.array([2, 1, 1])
+    low, high = np.rint(at * (1 - _SLIP)), np.rint(at * (1 + _SLIP))
+    near = np.minimum(low + np.arange(min((high - low).max(), last) + 1), high)
+    around = np.rint(np.clip(at, 33, last - 32)) + np.arange(-32, 33)
+    line, floor = (spectrum[:, np.clip(where, 1, last).astype(int)] for where in (near, around))
+    ratio = line.max(axis=-1) / np.maximum(np.sort(floor)[..., 32], 1e-37)
+    return 10 * (np.log10(np.maximum(ratio, 1)) * weights).sum(-1) / np.maximum(weights.sum(-1), 1)
 
 
 def diagnose(strengths: np.ndarray, baseline: np.ndarray) -> np.ndarray:
@@ -70,8 +68,6 @@ def diagnose(strengths: np.ndarray, baseline: np.ndarray) -> np.ndarray:
     recent = np.sort(np.lib.stride_tricks.sliding_window_view(rise, RECENT, axis=0))[
         1:, :, RECENT // 2
     ]
-    # The outer race strikes at a harmonic of the cage, so a cage defect raises its line too.
-    recent[recent[:, 3] > np.maximum(RISE, recent[:, 0] - MARGIN), :3] = 0
     ranked = np.sort(recent, axis=1)
     clear = (ranked[:, -1] > RISE) & (ranked[:, -1] - ranked[:, -2] > MARGIN)
     return np.where(clear, np.array(DEFECTS, object)[recent.argmax(axis=1)], UNKNOWN)

@@ -16,10 +16,9 @@ def three_sigma(values: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, n
     deviations = (values - np.nanmean(baseline, axis=0)) / np.maximum(
         np.nanstd(baseline, axis=0), 1e-30
     )
-    confirmed = sliding_window_view(
-        np.pad(deviations > 3, ((CONFIRM - 1, 0), (0, 0))), CONFIRM, axis=0
-    ).all(axis=-1)
-    held = sliding_window_view(np.pad(confirmed.any(axis=1), (CLEAR - 1, 0)), CLEAR).any(axis=-1)
+    above = np.pad(deviations > 3, ((CONFIRM - 1, 0), (0, 0)))
+    confirmed = sliding_window_view(above, CONFIRM, axis=0).min(axis=2).max(axis=1)
+    held = np.convolve(confirmed, np.ones(CLEAR, bool))[: len(values)]
     return np.fmax.reduce(deviations, axis=1), held
 
 

@@ -41,7 +41,7 @@ def _clipped(row: np.ndarray, low: float, high: float) -> int:
         at = np.count_nonzero(row == edge)
         if at > 3:
             near = np.abs(row - edge) < (high - low) / 10
-            total += at if len(np.unique(row[:2048])) > 32 and 4 * at > near.sum() - at else 0
+            total += int(at) if len(np.unique(row[:2048])) > 32 and 4 * at > near.sum() - at else 0
     return total
 
 
@@ -102,7 +102,7 @@ def complete(ok: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     The worst channel is given up until half the blocks are complete.
     """
-    kept = ok.any(axis=0)
+    kept = ok.sum(axis=0) > 0
     while kept.sum() > 1 and ok[:, kept].all(axis=1).mean() < 0.5:
         kept[np.where(kept, ok.sum(axis=0), len(ok) + 1).argmin()] = False
-    return kept, ok[:, kept].all(axis=1) & kept.any()
+    return kept, ok[:, kept].sum(axis=1) == max(kept.sum(), 1)

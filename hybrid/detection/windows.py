@@ -24,7 +24,7 @@ def spoilt(missing: np.ndarray, order: int) -> np.ndarray:
     """The samples of a `residual` that rest on a missing one."""
     if not missing.any():
         return missing[order:]
-    return sliding_window_view(missing, order + 1).any(axis=1)
+    return np.convolve(missing, np.ones(order + 1, bool), "valid")
 
 
 def band_levels(residuals: np.ndarray, missing: np.ndarray) -> np.ndarray:

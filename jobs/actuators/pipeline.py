@@ -89,9 +89,9 @@ def _models(
                 for point in grid
             ],
         )
-        best = np.reshape([error["rmse"] for error in errors], (len(sets), len(grid))).argmin(
-            axis=1
-        )
+        best = np.reshape(
+            [error["rmse"].mean() for error in errors], (len(sets), len(grid))
+        ).argmin(axis=1)
         chosen = {("lstm", *key): grid[n] for key, n in zip(sets, best, strict=True)}
     models = {}
     for method, (key, runs) in product(dict.fromkeys(settings.methods), sets.items()):
@@ -159,7 +159,8 @@ def analyse(work: Work, asset: Asset[Actuator], seen: Signals) -> tuple[xr.Datas
     epoch = np.searchsorted(asset.past_events(), times.astype(np.int64), "right")
     training = _training(asset, names, epoch, lengths >= setup.window)
 
-    fold, sets = np.full(len(runs), -1), {}
+    fold = np.full(len(runs), -1)
+    sets: dict[tuple[int, int], list[StoredRun]] = {}
     for number in np.unique(epoch).tolist():
         content = {
             row: runs[row].blocks.digests.tobytes()

@@ -17,6 +17,7 @@ from storage.readers.labels import HEALTHY
 from storage.signals import Signals
 
 _RECENT = 20  # runs
+_OUTLIER = 10  # standard deviations
 _NEEDS = {
     "backlash": "backlash (it needs the output position)",
     "gain_drift": "gain drift (it needs the command)",
@@ -35,6 +36,11 @@ def _notes(
         yield f"Cannot tell for {counted(count, 'run')}: too short, hardly moving, or with a dead sensor."
     if count := int((values["missing"] > 0).sum()):
         yield f"Dropouts in {counted(count, 'run')}."
+    healthy = np.where(training, values["run_score"][0], np.nan)
+    if np.isfinite(healthy).sum() > 4:
+        centre, spread = alarms.centre_and_spread(healthy[np.isfinite(healthy)])
+        if values["method"][0] == "anchored" and np.nanmax(healthy) > centre + _OUTLIER * spread:
+            yield f"{values['run'][np.nanargmax(healthy)]} is learnt from as healthy but is unlike the others, which raises the threshold; check it."
     if labels.unknown:
         yield f"{counted(len(labels.unknown), 'label')} for no run in the archive, such as {labels.unknown[0]}."
     if wrong := [
@@ -83,7 +89,7 @@ def summarise(
         if sign := Counter(values["sign"][odd]).most_common(1)[0][0]:
             defect = sign
             sentence += (
-                f" Dry friction is up by about {np.median(values['friction_change'][odd]):.0%}."
+                f" Dry friction is up by about {np.median(values['friction_change'][odd[-5:]]):.0%}."
                 if sign == "friction"
                 else f" What stands out is {sign}."
             )

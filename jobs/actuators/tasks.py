@@ -41,7 +41,7 @@ def validate(runs: Sequence[StoredRun], setup: Setup, seed: int) -> Arrays:
     )
     held = [run.load() for run in runs[::4]]
     return {
-        "rmse": np.mean(
+        "rmse": np.array(
             [methods.rmse(run, methods.apply("lstm", weights, run, setup)) for run in held]
         )
     }

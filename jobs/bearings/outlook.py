@@ -52,7 +52,7 @@ def forecasts(study: Study, scored: Scored) -> dict[str, Any]:
 def _indicators(study: Study, scored: Scored) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each indicator's score and alarm by block, for the asset as a whole."""
     life, rms = study.life, np.where(study.life.ok, study.survey["rms"], np.nan)
-    found = {"residual": (np.fmax.reduce(scored.score, axis=1), scored.alarm.any(axis=1))}
+    found = {"residual": (np.fmax.reduce(scored.score, axis=1), scored.alarm.max(axis=1))}
     for name in ("coupling drift", "rms") if "block_coupling" in study.fits else ("rms",):
         score, alarm = np.full(len(rms), np.nan), np.zeros(len(rms), bool)
         for regime, baseline in zip(life.regimes, study.baselines, strict=True):

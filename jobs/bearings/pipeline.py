@@ -13,6 +13,7 @@ from jobs.bearings import outlook, whatif
 from jobs.bearings.scoring import Scored, score
 from jobs.bearings.study import Study, study
 from jobs.bearings.summary import summarise
+from jobs.errors import UsageError, usage
 from jobs.settings import Bearings
 from jobs.site import Asset
 from jobs.summary import Summary
@@ -39,16 +40,20 @@ def label(results: xr.Dataset, study: Study) -> xr.Dataset:
     return results.assign_attrs(shows=shows)
 
 
+def _scenarios(settings: Bearings, channels: tuple[str, ...]) -> dict[str, list[Intervention]]:
+    scenarios = default_scenarios(channels)
+    for name, steps in settings.scenarios.items():
+        if name in scenarios:
+            raise UsageError(f"scenarios.{name} is a default scenario's name; choose another")
+        scenarios[name] = [Intervention.parse(step) for step in steps]
+    return scenarios
+
+
 def _sweep(work: Work, study: Study) -> dict[str, Any]:
-    named = {
-        name: [Intervention.parse(step) for step in steps]
-        for name, steps in study.asset.settings.scenarios.items()
-    }
-    scenarios = default_scenarios(study.channels)
-    if clash := scenarios.keys() & named.keys():
-        raise ValueError(f"scenarios.{clash.pop()} is a default scenario's name; choose another")
-    plans = list((scenarios | named).values())
-    cases = whatif.cases(study, plans)
+    scenarios = _scenarios(study.asset.settings, study.channels)
+    plans = list(scenarios.values())
+    with usage("scenarios"):
+        cases = whatif.cases(study, plans)
     rms = np.full((len(study.times), len(plans), len(study.channels)), np.nan, np.float32)
     verdict = np.zeros(rms.shape[1:], np.int8)
     results = work.cached(
@@ -58,7 +63,7 @@ def _sweep(work: Work, study: Study) -> dict[str, Any]:
         rms[rows], verdict = result["rms"], np.maximum(verdict, result["verdict"])
     rms[:, 0], verdict[0] = study.survey["rms"], VERDICTS.index("as measured")
     return {
-        "scenario": [*scenarios, *named],
+        "scenario": list(scenarios),
         "counterfactual_rms": rms,
         "verdict": np.array(VERDICTS, object)[verdict],
     }
@@ -67,7 +72,7 @@ def _sweep(work: Work, study: Study) -> dict[str, Any]:
 def _close_up(work: Work, study: Study, scored: Scored) -> tuple[dict[str, Any], dict[str, Any]]:
     """Views of the latest usable block, in the channel most to blame; and which those are."""
     usable = [
-        (rows[case.known.any(axis=1)], case[case.known.any(axis=1)])
+        (rows[case.known.max(axis=1)], case[case.known.max(axis=1)])
         for rows, case in whatif.cases(study, [])
     ]
     if not (usable := [pair for pair in usable if pair[0].size]):
@@ -106,7 +111,7 @@ def analyse(work: Work, asset: Asset[Bearings], seen: Signals) -> tuple[xr.Datas
     for regime in life.regimes:
         in_baseline[regime.baseline], learning[regime.later] = True, False
     values = {
-        **dict.fromkeys(("channel", "effect", "cause"), list(graph.channels)),
+        **{dim: list(graph.channels) for dim in ("channel", "effect", "cause")},
         "time": learnt.times,
         "day": learnt.days,
         "lag": np.arange(graph.order + 1),

@@ -79,7 +79,7 @@ def score(work: Work, study: Study) -> Scored:
         for name, values in result.items():
             found[name][rows] = values
 
-    levels, known = found["levels"], np.isfinite(found["levels"]).all(axis=2)
+    levels, known = found["levels"], np.isfinite(found["levels"].sum(axis=2))
     scores, alarm = np.full(shape, np.nan, np.float32), np.zeros(shape, bool)
     named = np.full((shape[0], len(components)), diagnosis.UNKNOWN, object)
     unsteady: list[dict[str, tuple[str, float]]] = [{} for _ in life.regimes]
@@ -91,9 +91,7 @@ def score(work: Work, study: Study) -> Scored:
             learnt, later = (rows[known[rows, channel]] for rows in (regime.baseline, regime.later))
             if learnt.size:
                 baseline = levels[learnt, channel]
-                scores[learnt, channel] = alarms.deviations(
-                    baseline, *alarms.centre_and_spread(baseline)
-                )
+                scores[learnt, channel] = alarms.deviations(baseline, baseline)
                 scores[later, channel], raised = alarms.score_levels(
                     levels[later, channel], baseline, settings.threshold
                 )

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from hybrid.causal import moments
-from hybrid.causal.graph import Graph
+from hybrid.causal.graph import Graph, index_of
 from hybrid.detection import quality
 from hybrid.detection.windows import MIN_SAMPLES
 from jobs.bearings import tasks
 from jobs.bearings.life import Life, Regime, trace
 from jobs.bearings.tasks import Baseline, Unit
 from jobs.blocks import Blocks
+from jobs.errors import usage
 from jobs.settings import Bearings
 from jobs.site import Asset
 from jobs.work import Step, Work
@@ -96,15 +97,25 @@ def _fit_days(work: Work, study: Study) -> Arrays:
     return fits | {"fitted": fitted}
 
 
-def graph_of(settings: Bearings, channels: tuple[str, ...]) -> Graph:
+def _checked_graph(settings: Bearings, channels: tuple[str, ...]) -> Graph:
+    """The graph, once the site file is known to name only channels that exist."""
+    limited = settings.limit if isinstance(settings.limit, dict) else ()
+    for key, names in (
+        ("limit", limited),
+        *(("components", members) for members in settings.components.values()),
+    ):
+        with usage(key):
+            for name in names:
+                index_of(name, channels)
     links = settings.graph if isinstance(settings.graph, list) else None
-    return Graph.build(channels, links, order=settings.order, self_lags=settings.self_lags)
+    with usage("graph"):
+        return Graph.build(channels, links, order=settings.order, self_lags=settings.self_lags)
 
 
 def study(work: Work, asset: Asset[Bearings], seen: Signals) -> Study:
     """Survey the blocks, trace the machine's life, and fit each baseline and each day."""
     settings, layout = asset.settings, seen.layout
-    graph, lags = graph_of(settings, layout.channels), moments.lags_for(settings.order)
+    graph, lags = _checked_graph(settings, layout.channels), moments.lags_for(settings.order)
     current, least = seen.current(), max(MIN_SAMPLES, 2 * lags)
     index = current[current["length"] >= max(least, layout.samples // 2)]
     if index.empty:
@@ -147,7 +158,7 @@ def study(work: Work, asset: Asset[Bearings], seen: Signals) -> Study:
     baselines = []
     for kept, rows in typical:
         batch = np.searchsorted(starts, rows, "right") - 1
-        total = sum(
+        total: Any = sum(
             steps[n]
             .result(asset.folder, ["moments"])["moments"][rows[batch == n] - starts[n]]
             .sum(axis=0, dtype=float)

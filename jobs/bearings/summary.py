@@ -137,7 +137,7 @@ def _notes(study: Study, scored: Scored, results: dict[str, Any]) -> Iterator[st
         yield (
             f"Discovery declined, as {why}; the paper's graph is kept."
             if why
-            else f"Discovered a graph of order {study.graph.order}, with {counted(study.graph.mask.sum(), 'link')}."
+            else f"Discovered a graph of order {study.graph.order}, with {counted(int(study.graph.mask.sum()), 'link')}."
         )
     if "block_coupling" not in study.fits:
         yield "block_coupling is too large to publish; the daily couplings are complete."
@@ -181,7 +181,7 @@ def summarise(study: Study, scored: Scored, results: dict[str, Any]) -> Summary:
             Episode(each.channel, each.start, each.end or iso(times[-1])) for each in episodes
         ]
     elif scored.alarm[-1].any():
-        health, start = "alarm", _began(scored.alarm.any(axis=1))
+        health, start = "alarm", _began(scored.alarm.max(axis=1))
         source, defect = _cause(study, scored, start)
         since, sentence = iso(times[start]), _alarm_sentence(study, scored, source, defect)
     elif regime and regime.complete:

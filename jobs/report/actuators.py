@@ -93,7 +93,9 @@ def plot_reconstruction(results: xr.Dataset) -> Figure | None:
 
     def series(values: np.ndarray, name: str, number: int, **more: Any) -> dict[str, Any]:
         rows = extremes(values, _POINTS)
-        return line(elapsed[rows], values[rows], name, number, legendgroup=name, **more)
+        return line(
+            elapsed[rows], values[rows], name, number, legendgroup=name.partition(",")[0], **more
+        )
 
     traces = [series(position, "measured", 0, line={"color": "black"})]
     for number, (method, values) in enumerate(
@@ -101,7 +103,9 @@ def plot_reconstruction(results: xr.Dataset) -> Figure | None:
     ):
         if np.isfinite(values).any():
             traces += [
-                series(values, method, number),
+                series(
+                    values, method + ", restarted in each window" * (method == "anchored"), number
+                ),
                 series(values - position, method, number, yaxis="y2", showlegend=False),
             ]
     lower = axis("residual (rad)", domain=[0, 0.38])

@@ -84,7 +84,7 @@ def plot_score(results: xr.Dataset) -> Figure | None:
     )
     for spans, colour, label in (
         (learnt[:20], GREY, "baseline"),
-        (episodes(alarm.any(axis=1)), VERMILION, "in alarm"),
+        (episodes(alarm.max(axis=1)), VERMILION, "in alarm"),
     ):
         shapes += [
             band(times[start], times[stop - 1], colour, label, n == 0)
@@ -94,7 +94,7 @@ def plot_score(results: xr.Dataset) -> Figure | None:
     y_axis = axis(
         "score (standard deviations)",
         type="log",
-        range=[-0.3, np.log10(top) + 0.15],
+        range=[0, np.log10(top) + 0.15],
         dtick="D2",
         minorloglabels="complete",
     )
@@ -125,7 +125,7 @@ def plot_blame(results: xr.Dataset) -> Figure | None:
         for n, name in enumerate(results["channel"].values)
     ]
     return figure(
-        "Where the change arises (the stack is full once noise has grown by a fifth)",
+        "Where the change arises (small changes are drawn short)",
         traces,
         time_axis(results),
         axis("blame (%)", range=[0, 100]),
@@ -226,6 +226,8 @@ def plot_twin(results: xr.Dataset) -> Figure | None:
         "active": len(steps) - 1,
         "currentvalue": {"prefix": "Day: "},
         "font": {"size": 11},
+        "x": 0.08,
+        "len": 0.84,
     }
     kind = (
         "causal links" if results.attrs["shows"].startswith("causal") else "association, not cause"
@@ -343,8 +345,10 @@ def plot_time_frequency(results: xr.Dataset) -> Figure | None:
     if "tfd" not in results:
         return None
     tfd, traces, layout = results["tfd"], [], {}
-    for number, view in enumerate(_VIEWS, 1):
-        decibels = 10 * np.log10(np.maximum(tfd.sel(view=view).values.T, 1e-30)).round(1)
+    labels = []
+    for number, (view, label) in enumerate(_VIEWS.items(), 1):
+        decibels = 10 * np.log10(np.maximum(tfd.sel(view=view).values.T, 1e-30)).round(2)
+        top = 1 - (number - 1) / 3 - 0.07
         traces.append(
             {
                 "type": "heatmap",
@@ -352,16 +356,23 @@ def plot_time_frequency(results: xr.Dataset) -> Figure | None:
                 "y": tfd["frequency"].values,
                 "z": decibels,
                 "coloraxis": "coloraxis",
-                "xaxis": f"x{number}",
+                "yaxis": f"y{number}",
                 "name": view,
             }
         )
-        layout[f"xaxis{number}"] = axis(
-            f"{view} (s)",
-            domain=[(number - 1) * 0.34, number * 0.34 - 0.02],
-            anchor="y",
-            nticks=3,
-            tickangle=0,
+        layout[f"yaxis{number}"] = axis(
+            "frequency (Hz)" * (number == 2), domain=[top - 0.26, top], nticks=3
+        )
+        labels.append(
+            {
+                "text": label,
+                "xref": "paper",
+                "yref": "paper",
+                "x": 0,
+                "y": top,
+                "yanchor": "bottom",
+                "showarrow": False,
+            }
         )
     bar = {
         "title": {"text": text(f"dB re 1 {tfd.attrs['units']}"), "side": "right"},
@@ -370,8 +381,9 @@ def plot_time_frequency(results: xr.Dataset) -> Figure | None:
     return figure(
         f"Time and frequency of {_caption(results)}",
         traces,
-        layout.pop("xaxis1"),
-        axis("frequency (Hz)"),
+        axis("time in the block (s)", anchor="y3"),
+        layout.pop("yaxis1"),
+        annotations=labels,
         coloraxis={"colorscale": "Viridis", "colorbar": bar},
         **layout,
     )

@@ -90,7 +90,7 @@ def sniff(lines: list[str]) -> Dialect:
     width = Counter(map(len, rows)).most_common(1)[0][0]
     columns = list(zip(*(row for row in rows if len(row) == width), strict=True))
     seen = [{kind_of(cell) for cell in column} for column in columns]
-    kinds = [
+    kinds: list[str] = [
         next(kind for kind in ("number", "stamp", "text", "empty") if kind in found)
         for found in seen
     ]

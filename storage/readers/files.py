@@ -33,9 +33,9 @@ def read_tables(entry: Entry, reading: Reading) -> Iterator[Table]:
             yield from (
                 _BINARY[suffix](file) if suffix in _BINARY else read_text(file, reading.encoding)
             )
-    except (ValueError, MemoryError):
-        raise
     except Exception as error:  # each parser has errors of its own for a damaged file
+        if type(error) in (ValueError, MemoryError):
+            raise
         raise ValueError(f"it cannot be read ({error}); copy it again") from error
 
 

@@ -58,7 +58,11 @@ def to_utc(time: datetime, reading: Reading) -> int:
 
 def from_name(name: str, reading: Reading) -> int | None:
     """The time in a file's name, or else in its folders'."""
-    found = [match for pattern in _NAMES for match in pattern.finditer(name.lower())]
+    own, whole = (
+        [match for pattern in _NAMES for match in pattern.finditer(text)]
+        for text in (name.lower().rpartition("/")[2], name.lower())
+    )
+    found = own or whole
     if not found:
         unix = re.search(r"(?<!\d)[12]\d{9}(\d{3})?(?!\d)", name)
         return int(unix[0].ljust(19, "0")) if unix else None

@@ -1,0 +1,186 @@
+"""A real head, a second node, the Jobs API and an S3 server."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import xarray as xr
+import yaml
+
+from tests.support import ROOT, analyse, failing, results, same, write_blocks, write_site
+
+pytestmark = pytest.mark.xdist_group("cluster")
+BLOCKS = failing(50, 40)
+
+
+@pytest.fixture(scope="module")
+def whole(tmp_path_factory):
+    return analyse(tmp_path_factory.mktemp("whole"), BLOCKS)[1]
+
+
+@pytest.fixture(scope="module")
+def cluster(s3_server):
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
+        Path(home, "ray_bootstrap_config.yaml").write_text(
+            "{}"
+        )  # or the head asks cloud metadata addresses
+        env = os.environ | {
+            "HOME": home, "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
+        }  # fmt: skip
+        with subprocess.Popen(
+            [sys.executable, ROOT / "tests/two_nodes.py"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=env,
+            text=True,
+        ) as nodes:
+
+            def call(*args, **more):
+                done = subprocess.run(
+                    [str(arg) for arg in args],
+                    env=env | more,
+                    capture_output=True,
+                    text=True,
+                    timeout=300,
+                )
+                return done.returncode, done.stdout + done.stderr
+
+            yield SimpleNamespace(
+                **json.loads(nodes.stdout.readline()), env=env, call=call, control=nodes.stdin
+            )
+            nodes.stdin.close()
+
+
+@pytest.fixture
+def site(tmp_path):
+    write_blocks(tmp_path / "data", BLOCKS)
+    return write_site(tmp_path)
+
+
+def test_submit_streams_the_log_and_passes_on_the_exit_status(cluster, site, whole):
+    (site.parent / "data/empty.csv").write_text("")
+    code, log = cluster.call("twinwatch", "submit", site, "--address", cluster.dashboard)
+    assert code == 3 and "rig: ALARM" in log and "Refused empty.csv" in log, log
+    same(results(site), whole)
+
+
+def test_submit_can_detach(cluster, site):
+    code, log = cluster.call(
+        "twinwatch", "submit", site, "--address", cluster.dashboard, "--detach"
+    )
+    assert code == 0 and not (site.parent / "archive/report.html").exists()
+    job = log.split("--follow ")[1].split("`")[0]
+    assert (
+        "rig: ALARM"
+        in cluster.call("ray", "job", "logs", "--follow", "--address", cluster.dashboard, job)[1]
+    )
+
+
+def test_a_wrong_token_is_refused(cluster, site):
+    code, log = cluster.call(
+        "twinwatch", "submit", site, "--address", cluster.dashboard, RAY_AUTH_TOKEN="wrong"
+    )
+    assert code == 1 and "token" in log and "Traceback" not in log
+
+
+def test_plain_ray_job_submit_with_archive_and_source_on_s3(cluster, site, whole, bucket):
+    import fsspec
+
+    fsspec.filesystem("s3").put(str(site.parent / "data"), f"{bucket}/data", recursive=True)
+    job = (
+        "ray",
+        "job",
+        "submit",
+        "--address",
+        cluster.dashboard,
+        "--working-dir",
+        site.parent,
+        "--",
+        "twinwatch",
+        "run",
+    )
+    code, log = cluster.call(*job)
+    assert code and "temporary copy" in log
+    site.write_text(
+        write_site(site.parent, archive=f"{bucket}/archive")
+        .read_text()
+        .replace('"data"', f'"{bucket}/data"')
+    )
+    code, log = cluster.call(*job)
+    assert code == 0, log
+    found = xr.open_dataset(f"{bucket}/archive/rig", engine="twinwatch").load()
+    same(found, whole)
+    assert xr.open_zarr(f"{bucket}/archive/rig/signals.zarr").sizes["block"] == 50
+    report = fsspec.filesystem("s3").cat(f"{bucket}/archive/report.html").decode()
+    assert os.environ["AWS_SECRET_ACCESS_KEY"] not in log + report + str(found.attrs)
+
+
+def test_a_path_that_the_nodes_cannot_see_is_explained_before_work(cluster, site):
+    site.write_text(
+        site.read_text().replace('"data"', f'"/proc/self/cwd/{site.parent.name}/data"')
+    )  # only the driver is there
+    done = subprocess.run(
+        ["twinwatch", "run", site, "--address", cluster.address],
+        env=cluster.env,
+        cwd=site.parents[1],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 2 and "cannot see /proc/self/cwd" in done.stderr
+    assert not (site.parent / "archive/rig").exists()
+
+
+def test_sweep_from_the_command_line(cluster, site):
+    assert cluster.call("twinwatch", "run", site, "--address", cluster.address)[0] == 0
+    code, log = cluster.call(
+        "twinwatch",
+        "sweep",
+        site,
+        "-d",
+        "scale B1->B2 0:2:5",
+        "--target",
+        "B2=0.1",
+        "--out",
+        site.parent / "out",
+        "--address",
+        cluster.address,
+    )
+    assert (
+        code == 0
+        and "5 scenarios over 50 blocks" in log
+        and "B3: cannot tell" in log
+        and "Closest to it" in log
+    ), log
+    assert len(list((site.parent / "out").glob("*.csv"))) == 2
+
+
+def test_losing_a_node_in_mid_run_loses_nothing(cluster, tmp_path):
+    """Last, as it leaves the cluster a node short."""
+    site = tmp_path / "site.toml"
+    site.write_text('[assets.rig]\nkind = "bearings"\nsimulation = { days = 12 }')
+    with subprocess.Popen(
+        ["twinwatch", "run", site, "--address", cluster.address], env=cluster.env
+    ) as driver:
+        while len(list(tmp_path.glob("archive/rig/staging/*"))) < 300 and driver.poll() is None:
+            time.sleep(0.05)
+        print("kill", file=cluster.control, flush=True)
+    assert driver.returncode == 0
+    sources = xr.open_zarr(tmp_path / "archive/rig/signals.zarr").source.values
+    assert len(sources) == len(set(sources)) == 12 * 144 and results(site).score.notnull().all()
+
+
+def test_cluster_yaml_passes_rays_validation_and_opens_no_port():
+    from ray.autoscaler._private.util import prepare_config, validate_config
+
+    config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
+    validate_config(config)
+    assert "security_group" not in config["provider"] and config["max_workers"] > 0
+    assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]

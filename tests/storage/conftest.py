@@ -1,0 +1,11 @@
+import pytest
+
+from storage.folder import Folder
+
+
+@pytest.fixture(params=["disk", "s3"])
+def asset(request, tmp_path):
+    return (
+        Folder(str(tmp_path) if request.param == "disk" else request.getfixturevalue("bucket"))
+        / "asset"
+    )
