@@ -1,7 +1,6 @@
 """A Ray head and a second node on loopback. A line on standard input kills the second; its end stops both."""
 
 import json
-import os
 import socket
 import sys
 
@@ -10,7 +9,7 @@ from ray.cluster_utils import Cluster
 with socket.socket() as probe:
     probe.bind(("127.0.0.1", 0))
     port = probe.getsockname()[1]
-shared = {"object_store_memory": 2**27, "num_cpus": 1, "temp_dir": os.environ["HOME"]}
+shared = {"object_store_memory": 2**27, "num_cpus": 1}
 health = {
     "health_check_initial_delay_ms": 0,
     "health_check_period_ms": 1000,

@@ -31,7 +31,7 @@ class _Balance:
     def split(self, spread: np.ndarray, rate: float, learnt: np.ndarray | float) -> load.Split:
         motion = self.motion
         terms = np.column_stack(
-            [motion.direction, motion.speed, np.ones_like(motion.speed), self.run.position]
+            [motion.direction, motion.speed, np.ones_like(motion.speed), self.run.travel]
         )
         return load.split(self.residual - learnt, terms, motion.sliding * 1.0, spread, rate)
 
@@ -49,7 +49,7 @@ def _balance(weights: Weights, run: Run, setup: Setup) -> _Balance:
         + viscous * motion.speed
         + inertia * motion.acceleration
         + steady
-        + spring * run.position
+        + spring * run.travel
     )
     residual = (smooth(run.torque(setup.motor, float(weights["offset"]))) - expected) / dry
     pace = motion.speed / (weights["noise"] * setup.rate)  # in steps of the encoder's noise
@@ -79,9 +79,9 @@ def _regressors(name: str, run: Run, motion: Motion) -> tuple[np.ndarray, np.nda
         return smooth(run.extra[name] - run.position), np.array(
             [motion.speed, motion.acceleration, np.ones_like(motion.speed)]
         )
-    return smooth(run.extra[name]), np.array(
-        [-motion.direction, smooth(run.position), np.ones_like(motion.speed)]
-    )
+    terms = np.array([smooth(run.extra[name]), -motion.direction, smooth(run.position)])
+    terms -= terms[:, motion.sliding].sum(axis=1, keepdims=True) / max(motion.sliding.sum(), 1)
+    return terms[0], terms[1:]
 
 
 def _judged(weights: Weights, name: str, run: Run, motion: Motion) -> np.ndarray:
@@ -118,7 +118,8 @@ def _indicators(
     unexplained = np.abs(torque - friction[:, None] * way) / np.hypot(
         1, slack / weights["spread"][-1]
     )
-    ripple = np.sort(unexplained)[:, setup.window * 2 // 3]
+    # On a log scale, lest one rough healthy run set a threshold that hides friction.
+    ripple = np.log(np.sort(unexplained)[:, setup.window // 2] + weights["spread"][-1] / 2)
     found = {"friction": friction, "torque ripple": ripple}
     for name, label in (("output", "backlash"), ("command", "position gain")):
         if name in weights:
@@ -141,7 +142,7 @@ def fit(runs: list[Run], setup: Setup, seed: int, *, lstm: bool = True) -> Weigh
     balances = [balance for balance in balances if balance.motion.sliding.sum() >= setup.window]
     speeds = np.concatenate([np.abs(b.motion.speed[b.motion.sliding]) for b in balances])
     weights["fastest"] = np.array(np.quantile(speeds, 0.99))
-    reach = np.concatenate([run.position for run in runs]).std()
+    reach = np.concatenate([run.travel for run in runs]).std()
     # Healthy friction is known to be near nominal, so what these runs differ by is load.
     spread = np.array([0.05, 0.5 / weights["fastest"], 1, 1 / reach, 0.2, 0.05])
     for _ in range(2):

@@ -58,7 +58,7 @@ def calibrate(runs: list[Run], setup: Setup) -> Weights:
 
     terms = np.hstack(
         [
-            [m.direction, m.speed, m.acceleration, np.ones_like(m.speed), run.position]
+            [m.direction, m.speed, m.acceleration, np.ones_like(m.speed), run.travel]
             for m, run in zip(motions, runs, strict=True)
         ]
     )[:, sliding].T

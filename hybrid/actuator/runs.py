@@ -63,8 +63,19 @@ class Run:
             if name in ("position", "command"):
                 values = (np.unwrap(values, period=wrap) if wrap else values) * unit
             filled[name] = np.interp(at, at[known] if known.any() else [0], values)
+        if wrap and "command" in filled:  # unwrapped apart, they may have started a turn apart
+            filled["command"] -= (
+                wrap
+                * unit
+                * np.round(np.median(filled["command"] - filled["position"]) / (wrap * unit))
+            )
         currents = np.array([filled.pop(name) for name in SIGNALS[:3]])
         return cls(currents, filled.pop("position"), known, filled)
+
+    @property
+    def travel(self) -> np.ndarray:
+        """Position about its mean. An encoder that wraps does not say which turn a run began in."""
+        return self.position - self.position.mean()
 
     def current_vector(self) -> np.ndarray:
         """The complex current whose part across the rotor's flux, times back-EMF, is Eq. 2."""

@@ -6,7 +6,7 @@ from scipy import fft
 LINES = 16
 STEADY = 0.03  # smaller changes of speed are no change
 _PROMINENCE = 25.0  # power over the local median, which noise reaches about once in 1e5 bins
-_REFERENCE = 8  # blocks that define the lines
+_REFERENCE = 12  # blocks that define the lines
 _SPAN = 64  # bins to a local median
 
 
@@ -53,7 +53,10 @@ def speed_ratio(lines: np.ndarray) -> np.ndarray:
     ratio[gone.all(axis=1) | (gone.sum(axis=1) >= enough)] = np.nan
     for index in np.flatnonzero(np.isnan(ratio)):
         lost = reference[gone[index]]
-        tried = (lines[index][:, None] / lost).ravel()
+        new = lines[index][
+            ~_found(lines[index], first.ravel(), 0.01)
+        ]  # not one that comes and goes
+        tried = (new[:, None] / lost).ravel()
         tried = tried[(tried > 0.4) & (tried < 2.5)]
         if tried.size:
             tried = tried[np.argsort(np.abs(np.log(tried)))]
