@@ -64,3 +64,20 @@ def gem_motor(motor, speed, step):
     system = environment.unwrapped.physical_system
     system.reset()
     return system
+
+
+def pilstm_in_torch(states, positions):
+    """The published training, given the physics layer's states, which need computing only once."""
+    import torch
+    from torch import nn
+
+    x, y = (torch.tensor(a / positions.std(), dtype=torch.float32) for a in (states, positions))
+    lstm = nn.LSTM(2, 10, batch_first=True)
+    head = nn.Sequential(nn.Linear(10, 10), nn.ReLU(), nn.Linear(10, 5), nn.ReLU(), nn.Linear(5, 1))
+    optimiser = torch.optim.Adam([*lstm.parameters(), *head.parameters()], 0.01, fused=True)
+    for _ in range(250):
+        optimiser.zero_grad()
+        loss = nn.functional.mse_loss(head(lstm(x)[0])[..., 0], y)
+        loss.backward()
+        optimiser.step()
+    return float(loss.detach().sqrt() * positions.std())

@@ -16,6 +16,13 @@ from hybrid.detection import alarms, windows
 from hybrid.detection.diagnosis import DEFECTS
 
 
+def as_signals(blocks):
+    """Blocks (time, channel, sample) as a Dataset, ten minutes apart."""
+    times = pd.date_range("2024-01-01", periods=len(blocks), freq="10min")
+    coords = {"time": times, "channel": [f"B{n + 1}" for n in range(blocks.shape[1])]}
+    return xr.Dataset({"samples": (("time", "channel", "sample"), blocks)}, coords)
+
+
 def planted_graph(seed, channels=4, blocks=12, samples=2000):
     """A random DAG with lagged links, in a random order of channels, and blocks from it."""
     random = np.random.default_rng(seed)
@@ -59,20 +66,12 @@ def healthy_year(seed, drift=0.15):
 
 
 def run_blocks(blocks, settings=""):
-    """The status and results of a run on blocks (time, channel, sample), ten minutes apart."""
-    times = pd.date_range("2024-01-01", periods=len(blocks), freq="10min")
-    names = [f"B{n + 1}" for n in range(blocks.shape[1])]
+    """The status and results of a run on these blocks."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         Path(folder, "site.toml").write_text(
             f'[assets.rig]\nkind = "bearings"\nrate = 8192\n{settings}'
         )
-        twinwatch.append(
-            folder,
-            xr.Dataset(
-                {"samples": (("time", "channel", "sample"), blocks)},
-                {"time": times, "channel": names},
-            ),
-        )
+        twinwatch.append(folder, as_signals(blocks))
         [status] = twinwatch.run(folder, executor=pool).assets
         assert not status.error, status.error
         return status, xr.open_dataset(f"{folder}/archive/rig", engine="twinwatch").load()

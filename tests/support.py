@@ -70,8 +70,3 @@ def same(first, second):
     """Two runs' results are equal, whatever their ids."""
     xr.testing.assert_equal(first, second)
     assert first.attrs["summary"] == second.attrs["summary"]
-
-
-def signals(blocks):
-    names = [f"B{n + 1}" for n in range(blocks.shape[1])]
-    return xr.Dataset({"samples": (("time", "channel", "sample"), blocks)}, {"channel": names})

@@ -1,19 +1,14 @@
 """A real head, a second node, the Jobs API and an S3 server."""
 
-import json
 import os
-import secrets
 import subprocess
-import sys
-import tempfile
 import time
-from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 import xarray as xr
 import yaml
 
+from benchmarks.two_nodes import two_nodes
 from tests.support import ROOT, analyse, failing, results, same, write_blocks, write_site
 
 pytestmark = pytest.mark.xdist_group("cluster")
@@ -27,36 +22,17 @@ def whole(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def cluster(s3_server):
-    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
-        Path(home, "ray_bootstrap_config.yaml").write_text(
-            "{}"
-        )  # or the head asks cloud metadata addresses
-        env = os.environ | {
-            "HOME": home, "RAY_TMPDIR": home, "RAY_AUTH_TOKEN": secrets.token_hex(32), "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}",
-        }  # fmt: skip
-        with subprocess.Popen(
-            [sys.executable, ROOT / "tests/two_nodes.py"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=env,
-            text=True,
-        ) as nodes:
+    with two_nodes() as nodes:
 
-            def call(*args, **more):
-                done = subprocess.run(
-                    [str(arg) for arg in args],
-                    env=env | more,
-                    capture_output=True,
-                    text=True,
-                    timeout=300,
-                )
-                return done.returncode, done.stdout + done.stderr
-
-            yield SimpleNamespace(
-                **json.loads(nodes.stdout.readline()), env=env, call=call, control=nodes.stdin
+        def call(*args, **more):
+            words = [str(arg) for arg in args]
+            done = subprocess.run(
+                words, env=nodes.env | more, capture_output=True, text=True, timeout=300
             )
-            nodes.stdin.close()
+            return done.returncode, done.stdout + done.stderr
+
+        nodes.call = call
+        yield nodes
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 import numpy as np
 import pytest
 
-from benchmarks.trials import planted_graph
+from benchmarks.trials import as_signals, planted_graph
 from hybrid.causal.discovery import discover
 from hybrid.causal.rig import chain, propagate
-from tests.support import signals
 from twinwatch import discover_graph
 
 
@@ -37,7 +36,7 @@ def test_bic_finds_the_order():
     coupling = np.pad(chain(3), ((0, 0), (0, 0), (0, 2)))
     coupling[0, 2, 3] = 0.3
     noise = np.random.default_rng(0).laplace(size=(20, 3, 2000))
-    found = discover_graph(signals(np.array([propagate(coupling, each) for each in noise])))
+    found = discover_graph(as_signals(np.array([propagate(coupling, each) for each in noise])))
     np.testing.assert_allclose(found.coupling, coupling, atol=0.02)
 
 

@@ -3,10 +3,10 @@ import pytest
 from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR
 
+from benchmarks.trials import as_signals
 from hybrid.causal import moments
 from hybrid.causal.graph import Graph
 from hybrid.causal.rig import Rig, chain, propagate
-from tests.support import signals
 from twinwatch import fit_couplings
 
 
@@ -15,7 +15,7 @@ def test_matches_statsmodels(channels, order):
     block = Rig(chain(channels)).block(0) + 3
     names = [f"B{n + 1}" for n in range(channels)]
     links = [f"{a}->{b}@{lag}" for a in names for b in names for lag in range(1, order + 1)]
-    ours = fit_couplings(signals(block[None]), graph=links, order=order, imrnns=False)
+    ours = fit_couplings(as_signals(block[None]), graph=links, order=order, imrnns=False)
     theirs = VAR((block - block.mean(axis=1, keepdims=True)).T).fit(order, trend="n")
     np.testing.assert_allclose(
         ours.coupling_exact[..., 1:], theirs.coefs.transpose(1, 2, 0), atol=1e-9
@@ -31,7 +31,7 @@ def test_lags_cross_no_block_and_no_missing_sample():
         lagged = np.vstack([y[:, 2:], y[:, 1:-1], y[:, :-2]]).T
         rows.append(lagged[np.isfinite(lagged).all(axis=1)])
     design = np.vstack(rows)
-    fitted = fit_couplings(signals(blocks), order=2)
+    fitted = fit_couplings(as_signals(blocks), order=2)
     np.testing.assert_allclose(
         fitted.coupling_exact[1, 0], np.linalg.lstsq(design[:, ::2], design[:, 1])[0], atol=1e-10
     )
@@ -44,7 +44,9 @@ def test_standard_errors_cover_when_samples_are_dependent(count):
     for _ in range(300):
         noise = lfilter([1], [1, -0.9], random.normal(size=(count, 2, 16000 // count)))
         noise[:, 1] += 0.5 * noise[:, 0]
-        fitted = fit_couplings(signals(noise), order=0, imrnns=False).isel(effect=1, cause=0, lag=0)
+        fitted = fit_couplings(as_signals(noise), order=0, imrnns=False).isel(
+            effect=1, cause=0, lag=0
+        )
         hits.append(abs(fitted.coupling_exact - 0.5) < 2 * fitted.coupling_stderr)
     assert 0.9 < np.mean(hits) < 0.99  # errors for independent samples would cover about half
 
@@ -82,4 +84,4 @@ def test_a_constant_channel_is_named():
     blocks = Rig().block(0)[None]
     blocks[:, 2] = 1
     with pytest.raises(ValueError, match="B3 is constant"):
-        fit_couplings(signals(blocks))
+        fit_couplings(as_signals(blocks))

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from benchmarks.peers import elman_in_torch
+from benchmarks.trials import as_signals
 from hybrid.causal import imrnns_kernel
 from hybrid.causal.graph import Graph
 from hybrid.causal.imrnns import INPUT_GAIN, LEAK, RATE, Network
 from hybrid.causal.rig import Rig, chain
-from tests.support import signals
 from twinwatch import fit_couplings
 
 LINKS = ["B1->B2", "B2->B3", "B3->B4"]
@@ -60,7 +60,7 @@ def test_output_update_is_the_papers_complex_step_derivative():
 def test_recovers_planted_couplings_in_any_units(gain):
     units = np.array([1, 1000, 0.01, 9.81])
     blocks = np.array([Rig(chain(4, gain), tone=0).block(seed) for seed in range(40)])
-    fitted = fit_couplings(signals(blocks * units[:, None]), graph=LINKS)
+    fitted = fit_couplings(as_signals(blocks * units[:, None]), graph=LINKS)
     np.testing.assert_allclose(
         fitted.coupling * (units / units[:, None])[..., None], chain(4, gain), atol=0.02
     )
@@ -68,21 +68,21 @@ def test_recovers_planted_couplings_in_any_units(gain):
 
 def test_follows_a_step():
     blocks = np.array([Rig(chain(4, 0.3 if n < 10 else 0.8), tone=0).block(n) for n in range(20)])
-    path = fit_couplings(signals(blocks), graph=LINKS).block_coupling[:, 1, 0, 0]
+    path = fit_couplings(as_signals(blocks), graph=LINKS).block_coupling[:, 1, 0, 0]
     np.testing.assert_allclose(path[:10], 0.3, atol=0.05)
     np.testing.assert_allclose(path[12:], 0.8, atol=0.05)
 
 
 def test_finds_nothing_in_independent_noise():
     blocks = np.random.default_rng(0).normal(size=(20, 4, 8192))
-    assert abs(fit_couplings(signals(blocks)).coupling).max() < 0.01
+    assert abs(fit_couplings(as_signals(blocks)).coupling).max() < 0.01
 
 
 def test_does_not_cheat_however_long_it_runs():
     blocks = [Rig(samples=20480).block(seed) for seed in range(8)]
     network = Network(Graph.build(Rig().channels), blocks[0].std(axis=1))
     path = [network.learn(blocks[n % 8], np.array([[0, 20480]])) for n in range(2000)]
-    exact = fit_couplings(signals(np.array(blocks)), imrnns=False).coupling_exact
+    exact = fit_couplings(as_signals(np.array(blocks)), imrnns=False).coupling_exact
     np.testing.assert_allclose(np.mean(path[-8:], axis=0), exact, atol=0.005)
     # 40 million samples on, it explains a sample no better than constant couplings do.
     y = (blocks[0][:, :3000] / network.scale[:, None]).astype(np.float32)
@@ -106,4 +106,4 @@ def test_does_not_cheat_however_long_it_runs():
 def test_an_impulse_does_not_blow_it_up():
     blocks = np.array([Rig().block(seed) for seed in range(12)])
     blocks[5, :, 1000] = 500
-    assert abs(fit_couplings(signals(blocks)).block_coupling).max() < 2
+    assert abs(fit_couplings(as_signals(blocks)).block_coupling).max() < 2

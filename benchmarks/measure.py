@@ -1,0 +1,113 @@
+"""Timing, peak memory and tables, shared by the benchmarks."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+
+from jobs.cluster import WORKER_ENV
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    megabytes: float  # added by a call; or for a command, held by its largest process
+    value: object = None
+
+    def scaled(self, factor):
+        """For a peer that is too slow to be given all of the work."""
+        return Cost(self.seconds * factor, self.megabytes, self.value)
+
+
+def data():
+    if "TWINWATCH_DATA" not in os.environ:
+        sys.exit("set TWINWATCH_DATA to a folder that holds ims, femto and actuator")
+    return Path(os.environ["TWINWATCH_DATA"])
+
+
+def _status(field, pid="self"):
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) / 1024
+
+
+def call(function):
+    """The best of three calls, or one call if it takes seconds."""
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before, times = _status("VmRSS"), []
+    while len(times) < 3 and sum(times) < 4:
+        start = time.perf_counter()
+        value = function()
+        times.append(time.perf_counter() - start)
+    return Cost(min(times), _status("VmHWM") - before, value)
+
+
+def command(*words, cores=None, env=None):
+    """One run of a command. Its value is the CPU time of the command's own process."""
+    prefix = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+    start, peak, own = time.perf_counter(), 0, 0
+    with tempfile.TemporaryFile() as log:
+        process = psutil.Popen(
+            [*prefix, *map(str, words)],
+            stdout=log,
+            stderr=log,
+            env=(env or os.environ) | WORKER_ENV,
+        )
+        while process.poll() is None:
+            with suppress(psutil.Error, OSError, IndexError):
+                own = sum(process.cpu_times()[:2])
+                peak = max(
+                    peak,
+                    *(_status("VmHWM", each.pid) for each in [process, *process.children(True)]),
+                )
+            with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
+                process.wait(0.25)
+        seconds = time.perf_counter() - start
+        log.seek(0)
+        assert process.returncode == 0, log.read().decode()
+    return Cost(seconds, peak, own)
+
+
+@contextmanager
+def scratch():
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def row(*cells):
+    print(
+        "| "
+        + " | ".join(f"{cell:.4g}" if isinstance(cell, float) else str(cell) for cell in cells)
+        + " |",
+        flush=True,
+    )
+
+
+def header(*cells):
+    print()
+    row(*cells)
+    row(*["---"] * len(cells))
+
+
+def versus(work, peer, ours, theirs):
+    ratio = theirs.seconds / ours.seconds
+    row(
+        work,
+        peer,
+        float(f"{ours.seconds:.3g}"),
+        float(f"{theirs.seconds:.3g}"),
+        f"{ratio:,.{0 if ratio > 20 else 2}f}",
+        round(ours.megabytes),
+        round(theirs.megabytes),
+    )
+
+
+def main(parts):
+    """Run the parts that the command line names, or all."""
+    for part in parts:
+        if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
+            part()
