@@ -1,8 +1,12 @@
 """`make bench`: twinwatch beside what a user would pick instead. Name parts to run only those."""
 
 import os
+import sys
 
-os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
+from jobs.cluster import WORKER_ENV
+
+if not WORKER_ENV.items() <= os.environ.items():  # one core and one allocator, for both sides
+    os.execve(sys.executable, sys.orig_argv, os.environ | WORKER_ENV)
 
 from benchmarks import kernels, whole
 from benchmarks.measure import header, main

@@ -11,6 +11,7 @@ from hybrid.causal.lanes import WIDTH
 INPUT_GAIN = 0.1
 LEAK = 0.1
 RATE = 0.001
+_EVERY = 32  # samples between those whose couplings are averaged; they move far more slowly
 _WARM_UP = 5_000_000  # link updates spent on the first block, so that the average starts settled
 
 
@@ -31,6 +32,7 @@ class Network:
         self.graph, self.scale = graph, scale
         self.effect, self.cause, self.lag = np.nonzero(graph.mask)
         self.starts = np.searchsorted(self.effect, np.arange(len(scale) + 1)).astype(np.uint64)
+        self.offsets = ((graph.order - self.lag) * len(scale) + self.cause).astype(np.uint64)
         self.rate = min(RATE, 0.05 / max(1, np.diff(self.starts).max()))
         random = np.random.default_rng(seed)
         self.hidden = random.normal(0, 0.1, (len(scale) + WIDTH, WIDTH)).astype(np.float32)
@@ -40,21 +42,28 @@ class Network:
 
     def learn(self, block: np.ndarray, stretches: np.ndarray) -> np.ndarray:
         """Learn from a centred block's finite stretches; return the block's mean couplings."""
-        signals = np.multiply(block, 1 / self.scale[:, None], dtype=np.float32)
-        power = sum(np.einsum("ct,ct->c", *[signals[:, a:b]] * 2) for a, b in stretches)
-        count = int((np.diff(stretches) - self.graph.order).sum())
-        signals *= np.sqrt(count / np.max(power))  # a common factor leaves couplings as they are
-        offsets = self.cause * block.shape[1] - self.lag
-        passes = 0 if self.weight.any() else _WARM_UP // (count * (offsets.size + WIDTH))
+        power = (
+            sum(np.einsum("ct,ct->c", *[block[:, a:b]] * 2) for a, b in stretches) / self.scale**2
+        )
+        count = int(np.diff(stretches).sum())
+        # A factor common to all channels leaves the couplings as they are.
+        factor = np.sqrt(count / power.max()) / self.scale
+        signals = np.ascontiguousarray(np.multiply(block, factor[:, None], dtype=np.float32).T)
+        passes = 0 if self.weight.any() else _WARM_UP // (count * (self.offsets.size + WIDTH))
         for _ in range(passes + 1):
-            sums = np.zeros_like(self.output)
-            for start, stop in stretches:
-                imrnns_kernel.learn(
-                    signals, start + self.graph.order, stop, self.starts, offsets,
-                    (self.hidden, self.output, sums), INPUT_GAIN, self.rate, LEAK,
-                )  # fmt: skip
-        links = sums.sum(axis=1) / count
-        weight = np.asarray(power)[self.cause]  # as least squares weighs a block
+            state = (self.hidden, self.output, np.zeros_like(self.output))
+            settings = (
+                self.graph.order,
+                self.starts,
+                self.offsets,
+                state,
+                INPUT_GAIN,
+                self.rate,
+                LEAK,
+            )
+            added = sum(imrnns_kernel.learn(signals[a:b], *settings, _EVERY) for a, b in stretches)
+        links = state[2].sum(axis=1) / added
+        weight = power[self.cause]  # as least squares weighs a block
         self.total += links * weight
         self.weight += weight
         return self._in_units(links)

@@ -48,21 +48,19 @@ def speed_ratio(lines: np.ndarray) -> np.ndarray:
     reference = candidates[_found(candidates, first[:, None], 0.01).mean(axis=0) >= 0.75]
     if not reference.size:
         return ratio
-    gone = ~_found(reference, lines[:, None], STEADY)
-    enough = max(min(2, reference.size), reference.size / 3)
-    ratio[gone.all(axis=1) | (gone.sum(axis=1) >= enough)] = np.nan
-    for index in np.flatnonzero(np.isnan(ratio)):
-        lost = reference[gone[index]]
+    stayed = _found(reference, lines[:, None], 0.01).sum(axis=1)
+    for index in np.flatnonzero(stayed < 2 / 3 * reference.size):
         new = lines[index][
             ~_found(lines[index], first.ravel(), 0.01)
         ]  # not one that comes and goes
-        tried = (new[:, None] / lost).ravel()
+        tried = (new[:, None] / reference).ravel()
         tried = tried[(tried > 0.4) & (tried < 2.5)]
-        if tried.size:
-            tried = tried[np.argsort(np.abs(np.log(tried)))]
-            moved = _found(tried[:, None] * lost, lines[index], 0.005).sum(axis=1)
-            if moved.max() >= max(enough, 0.6 * lost.size):
-                ratio[index] = tried[moved.argmax()]
+        tried = tried[np.argsort(np.abs(np.log(tried)))]
+        moved = _found(tried[:, None] * reference, lines[index], 0.005).sum(axis=1)
+        evident = moved.max(initial=0) >= max(
+            min(2, reference.size), reference.size / 2, stayed[index] + 1
+        )
+        ratio[index] = tried[moved.argmax()] if evident else np.nan
     ratio[:_REFERENCE] = 1
     steady = np.abs(np.diff(ratio, prepend=1) / ratio) < STEADY
     confirmed = np.where(steady & np.roll(steady, 1), np.arange(len(ratio)), 0)

@@ -15,10 +15,8 @@ LINKS = ["B1->B2", "B2->B3", "B3->B4"]
 def _learn(network, y, stop, gain=INPUT_GAIN, rate=RATE, leak=LEAK):
     """The weights, and the summed couplings, after the samples before `stop`."""
     state = (network.hidden.copy(), network.output.copy(), np.zeros_like(network.output))
-    offsets = network.cause * y.shape[1] - network.lag
-    imrnns_kernel.learn(
-        y, network.graph.order, stop, network.starts, offsets, state, gain, rate, leak
-    )
+    links = (network.graph.order, network.starts, network.offsets)
+    imrnns_kernel.learn(y.T[:stop].copy(), *links, state, gain, rate, leak, 1)
     return state[0], state[1], state[2].sum(axis=1)
 
 
