@@ -9,6 +9,8 @@ import numpy as np
 from storage.folder import Folder
 from storage.samples import Layout, read_block
 
+_OVERLOAD = 1e15  # instruments write infinity or 9.9e37 for a sample that they could not take
+
 
 @dataclass(frozen=True)
 class Blocks:
@@ -41,4 +43,7 @@ class Blocks:
 
     def __iter__(self) -> Iterator[np.ndarray]:
         for slot, length in zip(self.slots, self.lengths, strict=True):
-            yield read_block(self.folder, self.layout, slot, length)
+            block = read_block(self.folder, self.layout, slot, length)
+            if not -_OVERLOAD < block.min() <= block.max() < _OVERLOAD:
+                block[np.abs(block) >= _OVERLOAD] = np.nan
+            yield block

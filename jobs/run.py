@@ -126,7 +126,7 @@ def run(
             except UsageError:
                 raise
             except Exception as error:
-                failure = RuntimeError(f"Ray could not be started or reached: {explain(error)}")
+                failure = ConnectionError(f"Ray could not be started or reached: {explain(error)}")
                 nights = [
                     replace(night, error=failure) if night.busy else night for night in nights
                 ]

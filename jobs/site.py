@@ -185,6 +185,7 @@ def load_site(site: SitePath | Site = "site.toml", *, base: SitePath | None = No
         home = archive / re.sub(
             r"[/\\*?\[\]%\x00-\x1f]", lambda match: f"%{ord(match[0]):02X}", name
         )
-        own = (home.url, paths.get("labels", home.url))
+        inside = f"{paths.get('source')}/".startswith(f"{archive.url}/")
+        own = (home.url if inside else archive.url, paths.get("labels", home.url))
         assets[name] = Asset(name, settings.model_copy(update=paths), home, file.timezone, own)
     return Site(path, file, archive, assets)

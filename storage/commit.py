@@ -35,7 +35,7 @@ def append(
         "attributes": {"format_version": FORMAT_VERSION, "layout": asdict(layout)},
         "consolidated_metadata": {"kind": "inline", "must_understand": False, "metadata": {}},
     }
-    root: Any = json.loads(seen.root) if seen.root else empty
+    root: Any = json.loads(seen.root) if seen.root and len(seen.blocks) else empty
     root["attributes"]["pending"] = rows
     (asset / STAGING).sync(*(row["staged"] for row in rows), contents=True)
     version = store.swap(ROOT, json.dumps(root).encode(), seen.version)
@@ -46,7 +46,16 @@ def append(
 def recover(asset: Folder) -> signals.Signals:
     """The asset's signals, after finishing any commit that a dead run began."""
     seen = signals.load(asset)
-    return _finish(asset, seen) if seen.pending else seen
+    if not (seen.root and seen.pending):
+        return seen
+    try:
+        return _finish(asset, seen)
+    except FileNotFoundError:  # its staged chunks were deleted, so its files must be read again
+        root, store = json.loads(seen.root), asset / SIGNALS
+        for slot in range(len(root["attributes"].pop("pending")) if store.local else 0):
+            store.remove(samples.key(len(seen.blocks) + slot))  # lest it pass for one put in place
+        store.swap(ROOT, json.dumps(root).encode(), seen.version)
+        return signals.load(asset)
 
 
 def _finish(asset: Folder, seen: signals.Signals) -> signals.Signals:

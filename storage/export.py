@@ -40,6 +40,8 @@ def write_csv(results: xr.Dataset, folder: Path) -> list[Path]:
     folder.mkdir(parents=True, exist_ok=True)
     paths = []
     for dims, names in groups.items():
+        if "counterfactual_rms" in names and "verdict" in results:
+            names.append("verdict")  # so that each row says what it can show
         table = results[names] if dims else results[names].expand_dims("row")
         stem = re.sub(r"[^\w-]+", "_", "-".join(map(str, dims)))[:200] or "constants"
         paths.append(folder / f"{stem}.csv")

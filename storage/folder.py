@@ -144,9 +144,9 @@ class Folder:
             return
         for key, source in sources.items():
             target = Path(self.at(key))
-            if not target.exists():
+            if os.path.exists(source) or not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
-                os.rename(source, target)
+                os.replace(source, target)
 
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):

@@ -21,6 +21,11 @@ _METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
 
 def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights:
     """Learn a method's weights, which are plain arrays, from healthy runs."""
+    if not (whole := [run for run in runs if not dead_signal(run)]):
+        raise ValueError(
+            f"{dead_signal(runs[0])} is flat or missing in the healthy runs; check `columns`"
+        )
+    runs = whole
     return {"noise": np.array(position_noise(runs))} | _METHODS[method][0](runs, setup, seed)
 
 
@@ -50,7 +55,9 @@ def rmse(run: Run, outcome: Outcome) -> float:
 
 
 def dead_signal(run: Run) -> str:
-    """The signal, if any, that stayed flat while the currents went round and so the motor turned."""
+    """The signal, if any, that is missing, or stayed flat while the others show that the motor turned."""
+    if run.lost:
+        return run.lost
     vector = run.current_vector()
     spread = np.sort(run.currents.std(axis=1))
     if np.ptp(run.position) == 0:

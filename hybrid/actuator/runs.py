@@ -50,6 +50,7 @@ class Run:
     position: np.ndarray
     known: np.ndarray
     extra: Mapping[str, np.ndarray]  # the command and the output position, where recorded
+    lost: str = ""  # a signal that lacks over half its samples
 
     @classmethod
     def of(
@@ -70,7 +71,8 @@ class Run:
                 * np.round(np.median(filled["command"] - filled["position"]) / (wrap * unit))
             )
         currents = np.array([filled.pop(name) for name in SIGNALS[:3]])
-        return cls(currents, filled.pop("position"), known, filled)
+        lost = (name for name, values in signals.items() if np.isnan(values).mean() > 0.5)
+        return cls(currents, filled.pop("position"), known, filled, next(lost, ""))
 
     @property
     def travel(self) -> np.ndarray:

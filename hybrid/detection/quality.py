@@ -83,7 +83,7 @@ def classify(rms: np.ndarray, sensor: np.ndarray, learn: int) -> tuple[np.ndarra
     """Whether the machine ran in each block, and each sensor's state, for one stretch of its life."""
     known = np.nan_to_num(rms)
     level = _running_level(known, learn)
-    if level.any():
+    if np.count_nonzero(level) > 1:
         ratio = known[:, level > 0] / level[level > 0]
         jumped = ratio.min(axis=1) > START_UP
         first = int(np.argmax(ratio.max(axis=1) > 1 / STOPPED))

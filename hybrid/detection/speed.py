@@ -67,13 +67,14 @@ def speed_ratio(lines: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(ratio), ratio[np.maximum.accumulate(confirmed)], ratio)
 
 
-def group(conditions: np.ndarray, tolerance: np.ndarray) -> np.ndarray:
-    """Number the regimes of conditions (block, kind), each named after its first block.
-
-    A block joins the earliest regime whose first block it is within `tolerance` of, as a ratio.
-    """
-    labels = np.full(len(conditions), -1)
-    while (left := np.flatnonzero(labels < 0)).size:
-        near = np.isclose(conditions[left], conditions[left[0]], tolerance, 0, equal_nan=True)
-        labels[left[near.all(axis=1)]] = labels.max() + 1
-    return labels
+def group(values: np.ndarray, tolerance: np.ndarray) -> list[np.ndarray]:
+    """Group blocks: each joins the earliest group whose first block is within its `tolerance`."""
+    left = np.arange(len(values))
+    groups: list[np.ndarray] = []
+    while left.size:
+        near = np.abs(values[left] - values[left[0]]) <= tolerance[left]
+        near |= np.isnan(values[left]) & np.isnan(values[left[0]])
+        near[0] = True
+        groups.append(left[near])
+        left = left[~near]
+    return groups

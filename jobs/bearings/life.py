@@ -12,7 +12,9 @@ from jobs.settings import BASELINE, Bearings, Period
 from jobs.site import Asset
 from storage.cache import Arrays
 
-_SAME = np.array([0.05, 0.1])  # speed and load within these ratios are one regime
+_SAME_SPEED = 0.05  # speeds this near are one regime
+_SAME_LOAD = 0.1  # and so are loads, as a share of the highest so far
+_STILL = 0.02  # of the highest speed so far
 _FEWEST = 12  # blocks of a regime in a named period
 _IMS_RPM = 2000.0
 
@@ -97,20 +99,25 @@ def trace(asset: Asset[Bearings], index: pd.DataFrame, survey: Arrays) -> Life:
     running, sensor = np.zeros(len(index), bool), survey["sensor"].copy()
     ratio, labels = np.ones(len(index)), np.full(len(index), -1)
     regimes: list[Regime] = []
+    rpm, load = conditions.T
+    still = rpm < np.fmax(1, _STILL * np.fmax.accumulate(rpm))
+    load_tolerance = _SAME_LOAD * np.fmax.accumulate(np.abs(load))
+
+    def split(rows: np.ndarray, values: np.ndarray, tolerance: np.ndarray) -> list[np.ndarray]:
+        return [rows[members] for members in speed.group(values[rows], tolerance[rows])]
+
     for number in np.unique(epoch):
-        turning = np.flatnonzero((epoch == number) & (conditions[:, 0] != 0))
-        declared = speed.group(conditions[turning], _SAME)
-        for group in np.unique(declared):
-            rows = turning[declared == group]
+        for rows in split(np.flatnonzero((epoch == number) & ~still), rpm, _SAME_SPEED * rpm):
             running[rows], sensor[rows] = quality.classify(survey["rms"][rows], sensor[rows], learn)
             rows = rows[running[rows] & (sensor[rows] == quality.OK).any(axis=1)]
             ratio[rows] = speed.speed_ratio(survey["lines"][rows])
-            seen = speed.group(ratio[rows, None], _SAME[:1])
-            for blocks in (rows[seen == label] for label in np.unique(seen)):
-                regimes.append(_regime(asset, blocks, times))
+            for paced in split(rows, ratio, _SAME_SPEED * ratio):
+                regimes += [
+                    _regime(asset, blocks, times) for blocks in split(paced, load, load_tolerance)
+                ]
     sensor[~running[:, None] & (sensor != quality.MISSING)] = quality.OK
     regimes.sort(key=lambda regime: regime.blocks[0])
     for number, regime in enumerate(regimes):
         labels[regime.blocks] = number
-    rpm = conditions[:, 0] * np.where(index["speed"].notna(), 1, ratio)
+    rpm = rpm * np.where(index["speed"].notna(), 1, ratio)
     return Life(epoch, running, sensor, rpm, ratio, labels, regimes, bool(epoch[-1] < len(events)))

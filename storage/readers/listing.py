@@ -1,13 +1,14 @@
 """Find the recordings in a folder, a zip or any fsspec location, passing over stray files."""
 
 import hashlib
+import os
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from fnmatch import fnmatch
-from typing import IO
+from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from fsspec.core import url_to_fs
@@ -51,14 +52,27 @@ class Entry:
         return state.hexdigest()[:32]
 
 
+def _files(fs: Any, root: str, above: tuple[str, ...] = ()) -> Iterator[tuple[str, Any]]:
+    """Every file below `root`, through links to folders too, unless they lead back up."""
+    for path, info in fs.find(root, detail=True).items():
+        if not info.get("islink"):
+            yield path, info
+        elif fs.isfile(path):
+            yield path, fs.info(os.path.realpath(path))
+        elif fs.isdir(path) and (real := os.path.realpath(path)) not in (
+            chain := (*above, os.path.realpath(root))
+        ):
+            yield from (
+                (path + inner.removeprefix(real), found) for inner, found in _files(fs, real, chain)
+            )
+
+
 def _walk(source: str) -> Iterator[Entry]:
     fs, root = url_to_fs(source, skip_instance_cache=True)
     if not fs.exists(root):
         raise FileNotFoundError(f"the source {source} does not exist")
-    for path, info in fs.find(root, detail=True).items():
+    for path, info in _files(fs, root):
         name = path.removeprefix(root).strip("/")
-        if info.get("islink"):
-            info = fs.info(path) if fs.exists(path) else info
         stamp = next(
             (info[key] for key in ("ETag", "mtime", "CRC", "updated", "modify") if key in info), ""
         )

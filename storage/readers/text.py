@@ -79,12 +79,10 @@ def _parse(text: str, dialect: Dialect, line_number: int) -> Table:
         table = table.filter(
             np.any([column.is_valid().to_numpy() for column in table.columns], axis=0)
         )
-    columns = zip(dialect.names, dialect.kinds, table.columns, strict=True)
-    named = [
-        (name, _values(column))
-        for name, kind, column in columns
-        if name and (kind != "empty" or name[0] != "#")
-    ]
+    # An unnamed, empty last column is only a separator at the end of each line.
+    spare = dialect.kinds[-1] == "empty" and dialect.names[-1].startswith("#")
+    columns = list(zip(dialect.names, table.columns, strict=True))[: -1 if spare else None]
+    named = [(name, _values(column)) for name, column in columns if name]
     if len(dict(named)) < len(named):
         raise ValueError("two columns have the same name; rename one")
     return dict(named)

@@ -111,6 +111,7 @@ def test_a_bad_sensor_is_named_and_the_others_are_still_watched(tmp_path, fault)
 def test_short_dropouts_and_clipping_are_counted_and_raise_nothing(tmp_path):
     blocks = failing(50, 99) + 2
     blocks[30:40, 1, 500:530] = np.nan
+    blocks[30, 1, 500:502] = np.inf, 9.9e37
     blocks[44, 0] = blocks[44, 0].clip(1.88, 2.12)
     status, found = analyse(tmp_path, blocks)
     assert (

@@ -118,6 +118,16 @@ def test_a_writer_overtaken_at_any_write_changes_nothing_committed(asset):
         assert held(place) == [5] + [1, 2] * (at > 1) + [7, 8, 9]
 
 
+def test_a_commit_whose_staged_chunks_were_deleted_is_dropped(asset):
+    append(asset, [5])
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(OSError, match="No space"):
+        intercept(patch, 3, disk_full)
+        append(asset, [1, 2])
+    asset.remove(samples.STAGING)
+    append(asset, [9])
+    assert held(asset) == [5, 9]
+
+
 def test_a_reader_keeps_its_view_and_late_blocks_are_sorted(asset):
     append(asset, [5])
     view = signals.open_signals(asset.url)

@@ -177,6 +177,19 @@ def test_binary_forms(tmp_path, name):
     assert_clean(read(tmp_path, saved(BINARY[name]), f"{NAME}_{name}", None, rate=1000.0))
 
 
+def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
+    for name in ("source", "elsewhere"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "elsewhere/a.csv").write_text(CLEAN)
+    (tmp_path / "source/march").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "elsewhere/back").symlink_to(tmp_path / "source")
+    (tmp_path / "link").symlink_to(tmp_path / "source")
+    for name in ("source", "link"):
+        assert [(e.name, e.size) for e in list_recordings(str(tmp_path / name), "table")] == [
+            ("march/a.csv", len(CLEAN.encode()))
+        ]
+
+
 def test_a_zip_and_stray_files(tmp_path):
     with zipfile.ZipFile(tmp_path / "all.zip", "w") as archive:
         for name in (
