@@ -12,6 +12,7 @@ from concurrent.futures import CancelledError, Executor, Future, InvalidStateErr
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
+from unittest.mock import DEFAULT, patch
 
 from jobs import __version__
 from jobs.errors import UsageError
@@ -31,16 +32,15 @@ WORKER_ENV = {
 
 @contextmanager
 def _environment(values: Mapping[str, str]) -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in values}
+    """Unlike `patch.dict`, this never empties the environment under other threads."""
+    before = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        for name in values.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _task(
@@ -110,18 +110,21 @@ def _start_embedded(ray: Any, stack: ExitStack, cpus: int | None) -> None:
     stack.callback(tokens.reset_cache)
     stack.enter_context(_environment({"RAY_AUTH_TOKEN": secrets.token_hex(32)}))
     tokens.reset_cache()
-    ray._private.ray_constants.ENABLE_RAY_CLUSTER = (
-        False  # read on import, which a notebook may have done
-    )
+    # Ray reads this from the environment when imported, which a notebook may already have done.
+    stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
     stack.callback(ray.shutdown)
-    with _environment(
-        {
-            "HOME": home,
-            "PYTHONUSERBASE": site.getuserbase(),
-            "RAY_USAGE_STATS_ENABLED": "0",
-            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
-            **WORKER_ENV,
-        }
+    private = {
+        "HOME": home,
+        "PYTHONUSERBASE": site.getuserbase(),
+        "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+        "RAY_USAGE_STATS_ENABLED": "0",
+    }
+    # With the dashboard off, its process only reports usage, and one node needs no autoscaler.
+    # Ray has no setting for either, and they cost a third of its start-up.
+    unneeded: dict[str, Any] = {"start_api_server": DEFAULT, "start_monitor": DEFAULT}
+    with (
+        _environment(private | WORKER_ENV),
+        patch.multiple("ray._private.node.Node", **unneeded),
     ):
         ray.init(
             "local", num_cpus=cpus, num_gpus=0, include_dashboard=False, log_to_driver=False,

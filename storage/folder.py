@@ -67,7 +67,7 @@ class Folder:
 
     def read(self, key: str) -> bytes | None:
         try:
-            return self.fs.cat_file(self.at(key))
+            return Path(self.at(key)).read_bytes() if self.local else self.fs.cat_file(self.at(key))
         except (FileNotFoundError, NotADirectoryError):
             return None
 

@@ -45,9 +45,10 @@ def envelope_spectrum(residuals: np.ndarray, samples: int) -> np.ndarray:
     Differencing first keeps the shaft's low tones from beating in it. The result does not
     depend on the signal's size, and ends at an eighth of the sample rate.
     """
-    energy = np.diff(residuals) ** 2
-    energy = energy / np.maximum(energy.mean(axis=1, keepdims=True), 1e-37) - 1
-    return np.abs(fft.rfft(energy, samples)[:, : samples // 8] / samples) ** 2
+    energy = np.square(np.diff(residuals))
+    pairs = energy[:, :-1:2] + energy[:, 1::2]  # half the transform, for the same low frequencies
+    modulation = pairs / np.maximum(pairs.mean(axis=1, keepdims=True), 1e-37) - 1
+    return np.square(np.abs(fft.rfft(modulation, samples // 2)[:, : samples // 8]) / (samples // 2))
 
 
 def line_strengths(spectrum: np.ndarray, bins: np.ndarray) -> np.ndarray:

@@ -47,12 +47,11 @@ def _clipped(row: np.ndarray, low: float, high: float) -> int:
 
 def inspect(block: np.ndarray, centred: np.ndarray, products: np.ndarray) -> dict[str, np.ndarray]:
     """What one block shows of its sensors, given its `prepare`d form and its moments."""
-    missing = block.shape[1] - np.count_nonzero(np.isfinite(block), axis=1)
-    low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
-    rms = np.sqrt(
-        np.einsum("ct,ct->c", centred, centred, dtype=float)
-        / np.maximum(block.shape[1] - missing, 1)
-    )
+    low, high, missing = block.min(axis=1), block.max(axis=1), np.zeros(len(block), int)
+    if np.isnan(low).any():
+        low, high = np.fmin.reduce(block, axis=1), np.fmax.reduce(block, axis=1)
+        missing = np.isnan(block).sum(axis=1)
+    rms = np.sqrt(np.square(centred).sum(axis=1) / np.maximum(block.shape[1] - missing, 1))
     scale = np.sqrt(moments.variances(products))
     twins = np.abs(products[0]) > _TWINS * np.outer(scale, scale)
     state = np.where((twins & (high > low)).sum(axis=1) > 1, DUPLICATE, OK)
