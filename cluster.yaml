@@ -18,7 +18,7 @@ provider:
 auth:
   ssh_user: ubuntu
 
-# The launcher gives the nodes a role that can use S3, and picks an image for the region.
+# The launcher picks an image for the region, and gives the head a role that can use S3.
 head_node_type: head
 available_node_types:
   head:
@@ -33,6 +33,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: m6i.2xlarge
+      IamInstanceProfile: { Name: ray-autoscaler-v1 } # the head's, for S3; see docs/clusters.md
       InstanceMarketOptions: { MarketType: spot } # a lost task is run again
       BlockDeviceMappings: *disk
 

@@ -43,9 +43,9 @@ def couplings():
     for name, blocks, order, few in _inputs():
         signals = as_signals(blocks)
         names = signals.channel.values
-        theirs = call(lambda: [VAR(block.T).fit(order).coefs for block in blocks[:few]]).scaled(
-            len(blocks) / few
-        )
+        theirs = call(
+            lambda: [VAR(block.T.copy()).fit(order).coefs for block in blocks[:few]]
+        ).scaled(len(blocks) / few)
         links = [
             f"{a}->{b}@{lag}" for a, b, lag in itertools.product(names, names, range(1, order + 1))
         ]
@@ -92,9 +92,7 @@ def counterfactuals():
                 [moments.block_moments(block.astype(np.float32)) for block in blocks]
             )
             altered = counterfactual.alter(twin, [Intervention.parse("scale B1->B2 0:1:100")])
-            return counterfactual.power(
-                altered, products, moments.cross_spectra(products, smooth=False)
-            )
+            return counterfactual.power(altered, products)
 
         frame = pd.DataFrame(blocks[0].T, columns=rig.channels)
         model, ours = peers.dowhy_chain(frame, rig.coupling[..., 0]), call(sweep)

@@ -49,6 +49,7 @@ def call(function):
 def command(*words, cores=None, env=None):
     """One run of a command. Its value is the CPU time of the command's own process."""
     prefix = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
+    os.sync()  # so that the last command's writes are not charged to this one
     start, peak, own = time.perf_counter(), 0, 0
     with tempfile.TemporaryFile() as log:
         process = psutil.Popen(

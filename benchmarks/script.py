@@ -15,7 +15,7 @@ from statsmodels.tsa.api import VAR
 
 def analyse(path):
     block = pd.read_csv(path, sep="\t", header=None, dtype=float).to_numpy()
-    residual = VAR(block).fit(int(sys.argv[2])).resid
+    residual = VAR(np.ascontiguousarray(block)).fit(int(sys.argv[2])).resid  # quicker by rows
     spectrum = signal.welch(block.T, nperseg=1024)[1]
     envelope = np.abs(fft.rfft(np.abs(signal.hilbert(residual.T, len(block)))))[:, :1024]
     return np.column_stack([block.std(axis=0), spectrum, envelope]).astype(np.float32)

@@ -17,15 +17,14 @@ _MODULES = {
     "jobs.submit": ["submit"],
     "jobs.sweep": ["replay", "sweep"],
     "jobs.report.actuators": ["plot_friction", "plot_reconstruction", "plot_roc", "plot_runs"],
-    "jobs.report.bearings": [
-        "plot_blame", "plot_couplings", "plot_envelope", "plot_forecast", "plot_score",
-        "plot_spectra", "plot_time_frequency", "plot_twin",
-    ],
+    "jobs.report.spectra": ["plot_envelope", "plot_spectra", "plot_time_frequency"],
+    "jobs.report.trends": ["plot_blame", "plot_forecast", "plot_score"],
+    "jobs.report.twin": ["plot_couplings", "plot_twin"],
     "hybrid.causal.couplings": ["fit_couplings"],
     "hybrid.causal.discovery": ["discover_graph"],
     "hybrid.causal.prescription": ["prescribe"],
     "storage.signals": ["open_signals"],
-}  # fmt: skip
+}
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
 

@@ -12,14 +12,14 @@ _STEPS = 3  # changes of friction allowed for in a segment
 
 @dataclass(frozen=True)
 class Split:
-    """The load by sample; the run's sizes of `PARTS`; and the standard error of its friction."""
+    """The load by sample, the sizes of the run's parts, and the standard error of its friction.
+
+    The parts are friction, viscous friction, steady load, spring, gust and noise.
+    """
 
     load: np.ndarray
     parts: np.ndarray
     doubt: float
-
-
-PARTS = ("friction", "viscous", "steady", "spring", "gust", "noise")
 
 
 def _tiles(values: np.ndarray) -> np.ndarray:
@@ -65,7 +65,7 @@ def split(
 ) -> Split:
     """Fit a torque residual with `terms` (direction, speed, 1, position) and a slow gust.
 
-    `spread` is the size to expect of each of `PARTS`. It settles what the run itself cannot.
+    `spread` is the size to expect of each part of a `Split`. It settles what the run itself cannot.
     """
     count = int(np.ceil(residual.size / rate / _SEGMENT))
     pieces = zip(*(np.array_split(a, count) for a in (residual, terms, weight)), strict=True)

@@ -42,6 +42,7 @@ class Altered:
     changed: np.ndarray  # the channels that may differ from the recording
     stable: np.ndarray
     intervened: bool
+    memory: float  # samples that the filter looks back; infinite if anything loops
 
     @property
     def propagates(self) -> np.ndarray:
@@ -61,21 +62,26 @@ class Altered:
         )
         return np.where(self.stable[:, None], codes, code("unstable")).astype(np.int8)
 
-    def filters(self, size: int, which: slice = slice(None)) -> list[np.ndarray]:
+    def filters(self, cycles: np.ndarray, which: slice = slice(None)) -> list[np.ndarray]:
         """The fixed part of the filter, then the part that each restored channel's s scales.
 
-        Each has the shape (scenario, frequency, channel, input).
+        Each has the shape (scenario, frequency, changed channel, input).
         """
-        inner = self.propagates[..., None]
+        inner, rows = self.propagates[..., None], self.changed
         coupling = self.coupling[which] * self.stable[which, None, None, None]
-        loop = stored.response(stored.residual_taps(coupling * inner), size)
-        gain = np.linalg.inv(loop) if self.twin.graph.causal else 1 / np.einsum("...ii->...i", loop)
-        residual = stored.response(stored.residual_taps(self.twin.coupling), size)
+        loop, residual = (
+            stored.residual_taps(coupling * inner),
+            stored.residual_taps(self.twin.coupling),
+        )
         kept = ~self.removed
         kept[self.restored] = False
-        drives = [stored.response(coupling * ~inner, size) + residual * kept[:, None]]
-        drives += [residual * (np.arange(kept.size) == k)[:, None] for k in self.restored]
-        return [gain @ drive if gain.ndim == 4 else gain[..., None] * drive for drive in drives]
+        drives = [coupling * ~inner + residual * kept[:, None, None]]
+        drives += [residual * (np.arange(kept.size) == k)[:, None, None] for k in self.restored]
+        if self.twin.graph.causal:
+            gain = np.linalg.inv(stored.response(loop, cycles))[:, :, rows]
+            return [gain @ stored.response(drive, cycles) for drive in drives]
+        own = stored.response(np.einsum("scck->sck", loop)[:, rows, None], cycles)
+        return [stored.response(drive[..., rows, :, :], cycles) / own for drive in drives]
 
     def scales(self, moments: np.ndarray) -> np.ndarray:
         """The factor (part, block) of each part of the filter."""
@@ -117,6 +123,8 @@ def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
     paths = reach(inner.any(axis=(0, 3)))
     changed = (changed | (paths @ changed)) & ~removed
     stable = _stable(inner, paths)
+    depth = paths.sum(axis=1).max()  # no path has more links than its end has ancestors
+    memory = np.inf if paths.diagonal().any() else order * (1 + depth)
     return Altered(
         twin,
         coupling,
@@ -125,6 +133,7 @@ def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
         changed,
         stable,
         bool(plan),
+        memory,
     )
 
 
@@ -144,13 +153,11 @@ def _stable(coupling: np.ndarray, paths: np.ndarray) -> np.ndarray:
     return stable
 
 
-def power(
-    altered: Altered, moments: np.ndarray, spectra: np.ndarray, *, by_frequency: bool = False
-) -> np.ndarray:
-    """Counterfactual power (block, scenario, channel[, frequency]) over the measured variance.
-
-    `spectra` are the `cross_spectra` of `moments`: raw for an RMS, smooth for a spectrum.
-    """
+def power(altered: Altered, moments: np.ndarray, *, by_frequency: bool = False) -> np.ndarray:
+    """Counterfactual power (block, scenario, channel[, frequency]) over the measured variance."""
+    # The variance behind a filter needs no lag beyond the filter's own.
+    lags = None if by_frequency else int(min(altered.memory + 1, moments.shape[1]))
+    spectra = stored.cross_spectra(moments[:, :lags], smooth=by_frequency)
     blocks, bins, count, _ = spectra.shape
     groups = bins if by_frequency else 1
     own = np.einsum("bfcc->bcf", spectra).real.reshape(blocks, count, groups, -1).sum(axis=-1)
@@ -160,7 +167,7 @@ def power(
     step = max(1, _BATCH // (bins * count**2 * max(rows.size, 1)))
     for start in range(0, len(altered.coupling) if rows.size else 0, step):
         which = slice(start, start + step)
-        parts = [part[:, :, rows].swapaxes(1, 2) for part in altered.filters(2 * bins - 2, which)]
+        parts = [part.swapaxes(1, 2) for part in altered.filters(fft.rfftfreq(2 * bins - 2), which)]
         total = np.zeros(())
         for p, q in combinations_with_replacement(range(len(parts)), 2):
             weights = np.multiply(parts[p].conj()[..., None], parts[q][..., None, :], order="C")
@@ -180,9 +187,15 @@ def power(
 def waveform(altered: Altered, block: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """One centred block (channel, sample) under each scenario, starting from rest."""
     size = 2 * fft.next_fast_len(block.shape[1])
-    signals = fft.rfft(block, size).T[..., None]
-    parts = zip(altered.scales(moments[None])[:, 0], altered.filters(size), strict=True)
-    spectrum = np.sum([scale * (part @ signals)[..., 0] for scale, part in parts], axis=0)
-    result = fft.irfft(spectrum.swapaxes(1, 2), size)[..., : block.shape[1]]
+    result = np.repeat(block[None] * ~altered.removed[:, None], len(altered.stable), axis=0)
+    if altered.changed.any():
+        signals, cycles = fft.rfft(block, size).T[..., None], fft.rfftfreq(size)
+        scales, pieces = altered.scales(moments[None])[:, 0], []
+        step = max(1, _BATCH // altered.coupling[..., 0].size)
+        for start in range(0, cycles.size, step):
+            parts = np.array(altered.filters(cycles[start : start + step]))
+            pieces.append(np.tensordot(scales, parts, 1) @ signals[start : start + step])
+        spectrum = np.concatenate(pieces, axis=1)[..., 0].swapaxes(1, 2)
+        result[:, altered.changed] = fft.irfft(spectrum, size)[..., : block.shape[1]]
     result[~altered.stable] = np.nan
     return result

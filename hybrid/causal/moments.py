@@ -72,9 +72,11 @@ def toeplitz_gram(moments: np.ndarray, order: int) -> np.ndarray:
     ).astype(float)
 
 
-def response(taps: np.ndarray, size: int) -> np.ndarray:
-    """Frequency response (..., frequency, effect, cause) of taps (..., effect, cause, lag)."""
-    return np.moveaxis(fft.rfft(taps, size), -1, -3)
+def response(taps: np.ndarray, cycles: np.ndarray) -> np.ndarray:
+    """Response (..., frequency, effect, cause) of taps (..., effect, cause, lag), at cycles a sample."""
+    delays = np.exp(-2j * np.pi * np.outer(cycles, np.arange(taps.shape[-1])))
+    flat = delays @ taps.reshape(*taps.shape[:-3], -1, taps.shape[-1]).swapaxes(-1, -2)
+    return flat.reshape(*flat.shape[:-1], *taps.shape[-3:-1])
 
 
 def residual_taps(coupling: np.ndarray) -> np.ndarray:

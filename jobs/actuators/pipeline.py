@@ -1,10 +1,6 @@
 """A run of an actuator asset: train on Ray, score and compare on Dask."""
 
-import math
-import re
-import zlib
 from dataclasses import replace
-from fnmatch import fnmatch
 from itertools import product
 from typing import Any
 
@@ -15,21 +11,21 @@ from hybrid.actuator.runs import Motor, Setup, blind_spots
 from hybrid.detection import thresholds
 from hybrid.detection.auc import FALSE_POSITIVE_RATES
 from jobs.actuators import tasks
+from jobs.actuators.folds import Folds, deal
 from jobs.actuators.labels import Labels, read_labels
 from jobs.actuators.summary import summarise
 from jobs.actuators.tasks import Model, StoredRun
-from jobs.blocks import Blocks
 from jobs.settings import Actuator
 from jobs.site import Asset
 from jobs.summary import Summary
 from jobs.work import Step, Work
 from storage import schema
-from storage.readers.files import run_name
 from storage.readers.labels import HEALTHY
 from storage.signals import Signals
 
+Models = dict[tuple[str, int, int], Model]  # by method, epoch and fold
+
 _SIMULATED_MOTOR = Motor(pole_pairs=3, back_emf=0.36, inertia=2e-3)
-_RADIANS = {"rad": 1.0, "deg": math.pi / 180, "rev": 2 * math.pi}
 _LSTM_GRID = [
     {"layers": a, "hidden": b, "learning_rate": c}
     for a, b, c in product((1, 2), (8, 16), (0.01, 0.001))
@@ -37,46 +33,9 @@ _LSTM_GRID = [
 _TOGETHER = 24  # runs scored in one task
 
 
-def _runs(asset: Asset[Actuator], seen: Signals) -> tuple[list[str], np.ndarray, list[StoredRun]]:
-    """The runs' names, times and blocks: by time, and then by name with numbers in their order."""
-    index, settings = seen.current().sort_values("part", kind="stable"), asset.settings
-    blocks, times = Blocks.of(asset.folder, seen.layout, index), index["time"].to_numpy()
-    rows = {run_name(str(source)): rows for source, rows in index.groupby("source").indices.items()}
-    names = sorted(
-        rows,
-        key=lambda name: (
-            int(times[rows[name][0]].astype(np.int64)),
-            re.sub(r"\d+", lambda number: number[0].zfill(20), name),
-        ),
-    )
-    unit = (
-        _RADIANS[settings.position_unit]
-        if isinstance(settings.position_unit, str)
-        else settings.position_unit
-    )
-    return (
-        names,
-        times[[rows[name][0] for name in names]],
-        [StoredRun(blocks[rows[name]], unit, settings.position_wrap) for name in names],
-    )
-
-
-def _training(
-    asset: Asset[Actuator], names: list[str], epoch: np.ndarray, long: np.ndarray
-) -> np.ndarray:
-    """The healthy runs. After an event, if the pattern names too few, the first runs serve."""
-    training = np.array([fnmatch(name, asset.settings.healthy) for name in names]) & long
-    needed = thresholds.runs_needed(asset.settings.false_alarm_rate)
-    for number in np.setdiff1d(epoch, [0]):
-        rows = np.flatnonzero((epoch == number) & long)
-        if training[rows].sum() < needed:
-            training[rows[: needed + needed // 4]] = True  # some may hardly move
-    return training
-
-
 def _models(
     work: Work, settings: Actuator, setup: Setup, sets: dict[tuple[int, int], list[StoredRun]]
-) -> dict[tuple[str, int, int], Model]:
+) -> Models:
     """Train a model for each method, stretch of life and fold."""
     chosen: dict[Any, Setup] = {}
     if settings.lstm_search and "lstm" in settings.methods:
@@ -93,7 +52,7 @@ def _models(
             [error["rmse"].mean() for error in errors], (len(sets), len(grid))
         ).argmin(axis=1)
         chosen = {("lstm", *key): grid[n] for key, n in zip(sets, best, strict=True)}
-    models = {}
+    models: Models = {}
     for method, (key, runs) in product(dict.fromkeys(settings.methods), sets.items()):
         shape = chosen.get((method, *key), setup)
         models[method, *key] = Model(
@@ -140,9 +99,59 @@ def _compare(work: Work, values: dict[str, Any], labels: Labels) -> dict[str, An
     }
 
 
+def _score(
+    work: Work, folds: Folds, models: Models, methods: list[str], windows: int
+) -> dict[str, np.ndarray]:
+    """What `tasks.judge` finds, by (method, run)."""
+    shape = (len(methods), len(folds.runs))
+    score = np.full((*shape, windows), np.nan, np.float32)
+    found = {name: np.full(shape, np.nan) for name in ("run_score", "friction_change", "rmse")}
+    found |= {name: np.full(shape, "", object) for name in ("sign", "dead")}
+    found["missing"] = np.zeros(shape, int)
+    cells = list(product(range(len(methods)), np.flatnonzero(folds.fold >= 0)))
+    steps = [
+        Step.of(tasks.judge, models[methods[m], folds.epoch[row], folds.fold[row]], folds.runs[row])
+        for m, row in cells
+    ]
+    results = work.cached("scoring runs", steps, dask=True, together=_TOGETHER)
+    for (m, row), result in zip(cells, results, strict=True):
+        score[m, row, : result["score"].size] = np.nan if result["dead"] else result["score"]
+        for name, into in found.items():
+            into[m, row] = result[name].item()
+    return found | {"score": score}
+
+
+def _alarms(folds: Folds, run_score: np.ndarray, rate: float) -> dict[str, np.ndarray]:
+    """Thresholds from each epoch's healthy runs, and the alarms that follow."""
+    threshold, lasting = np.full(run_score.shape, np.nan), np.zeros(len(folds.runs), bool)
+    told = np.isfinite(run_score[0])
+    for rows in (folds.epoch == number for number in np.unique(folds.epoch)):
+        for scores, into in zip(run_score, threshold, strict=True):
+            into[rows] = thresholds.threshold(
+                scores[rows & folds.training & np.isfinite(scores)], rate
+            )
+        odd, watched = run_score[0] > threshold[0], told & ~folds.training
+        lasting[rows] = thresholds.persist(odd[rows], watched[rows], rate)
+    alarm = run_score > threshold
+    verdict = np.select(
+        [np.isnan(threshold[0]), ~told, alarm[0]], ["learning", "cannot tell", "odd"], "healthy"
+    )
+    return {"threshold": threshold, "alarm": alarm, "asset_alarm": lasting, "verdict": verdict}
+
+
+def _rmse(folds: Folds, by_run: np.ndarray, count: int) -> np.ndarray:
+    """By (method, fold), on the held-out healthy runs of the latest models."""
+    held = folds.training & (folds.fold >= 0)
+    held &= folds.epoch == folds.epoch[held].max(initial=0)
+    errors = np.full((len(by_run), count), np.nan)
+    for fold in np.unique(folds.fold[held]):
+        errors[:, fold] = np.sqrt((by_run[:, held & (folds.fold == fold)] ** 2).mean(axis=1))
+    return errors
+
+
 def analyse(work: Work, asset: Asset[Actuator], seen: Signals) -> tuple[xr.Dataset, Summary]:
     """Score every run with a model that never saw it, and set thresholds on the healthy ones."""
-    settings = asset.settings
+    settings, folds, labels = asset.settings, deal(asset, seen), read_labels(asset.settings, seen)
     setup = Setup(
         settings.motor or _SIMULATED_MOTOR,
         seen.layout.rate,
@@ -150,123 +159,42 @@ def analyse(work: Work, asset: Asset[Actuator], seen: Signals) -> tuple[xr.Datas
         settings.step,
         settings.epochs,
     )
-    names, times, runs = _runs(asset, seen)
-    if settings.events and np.isnat(times).all():
-        raise ValueError(
-            "events need the time of each run; put it in the files' names or a time column"
-        )
-    lengths = np.array([run.blocks.lengths.sum() for run in runs])
-    epoch = np.searchsorted(asset.past_events(), times.astype(np.int64), "right")
-    training = _training(asset, names, epoch, lengths >= setup.window)
-
-    fold = np.full(len(runs), -1)
-    sets: dict[tuple[int, int], list[StoredRun]] = {}
-    for number in np.unique(epoch).tolist():
-        content = {
-            row: runs[row].blocks.digests.tobytes()
-            for row in np.flatnonzero((epoch == number) & (lengths >= setup.window))
-        }
-        learnt = {
-            key: runs[row] for row, key in content.items() if training[row]
-        }  # a copy of a run shares its fold
-        if (count := min(settings.folds, len(learnt))) >= 2:
-            dealt = {key: n % count for n, key in enumerate(learnt)}
-            for row, key in content.items():
-                fold[row] = dealt.get(key, zlib.crc32(names[row].encode()) % count)
-            sets |= {
-                (number, k): [run for key, run in learnt.items() if dealt[key] != k]
-                for k in range(count)
-            }
-    models = _models(work, settings, setup, sets)
-
-    methods = sorted(
-        set(settings.methods), key=lambda name: (name != "anchored", settings.methods.index(name))
+    models = _models(work, settings, setup, folds.sets)
+    methods: list[str] = sorted(
+        dict.fromkeys(settings.methods), key=lambda name: name != "anchored"
     )
-    windows = max(1, (lengths.max() - setup.window) // setup.step + 1)
-    score = np.full((len(methods), len(runs), windows), np.nan, np.float32)
-    found: dict[str, Any] = {
-        name: np.full(score.shape[:2], np.nan) for name in ("run_score", "friction_change", "rmse")
-    }
-    found |= {
-        "missing": np.zeros(score.shape[:2], int),
-        "sign": np.full(score.shape[:2], "", object),
-        "dead": np.full(score.shape[:2], "", object),
-    }
-    cells = list(product(range(len(methods)), np.flatnonzero(fold >= 0)))
-    steps = [
-        Step.of(tasks.judge, models[methods[m], epoch[row], fold[row]], runs[row])
-        for m, row in cells
-    ]
-    for (m, row), result in zip(
-        cells, work.cached("scoring runs", steps, dask=True, together=_TOGETHER), strict=True
-    ):
-        score[m, row, : result["score"].size] = np.nan if result["dead"] else result["score"]
-        for name, into in found.items():
-            into[m, row] = result[name].item()
-
-    run_score, threshold = found["run_score"], np.full(score.shape[:2], np.nan)
-    for m, number in product(range(len(methods)), np.unique(epoch)):
-        healthy = run_score[m, training & (epoch == number)]
-        threshold[m, epoch == number] = thresholds.threshold(
-            healthy[np.isfinite(healthy)], settings.false_alarm_rate
-        )
-    alarm, told = run_score > threshold, np.isfinite(run_score[0])
-    asset_alarm = np.zeros(len(runs), bool)
-    for number in np.unique(epoch):
-        watched = (told & ~training)[epoch == number]
-        asset_alarm[epoch == number] = thresholds.persist(
-            alarm[0, epoch == number], watched, settings.false_alarm_rate
-        )
-    held_out = [
-        training & (fold == k) & (epoch == epoch[training & (fold >= 0)].max(initial=0))
-        for k in range(settings.folds)
-    ]
+    windows = max(1, (folds.lengths.max() - setup.window) // setup.step + 1)
+    found = _score(work, folds, models, methods, windows)
+    told = np.isfinite(found["run_score"][0])
     values = {
         "method": methods,
-        "run": names,
+        "run": folds.names,
         "window": (np.arange(windows) * setup.step + setup.window) / setup.rate,
         "fold": np.arange(settings.folds),
-        "run_time": times,
-        "training": training,
-        "run_fold": fold,
+        "run_time": folds.times,
+        "training": folds.training,
+        "run_fold": folds.fold,
         "missing": found["missing"][0],
-        "score": score,
-        "run_score": run_score,
-        "threshold": threshold,
-        "alarm": alarm,
-        "asset_alarm": asset_alarm,
-        "verdict": np.select(
-            [np.isnan(threshold[0]), ~told, alarm[0]], ["learning", "cannot tell", "odd"], "healthy"
-        ),
+        "score": found["score"],
+        "run_score": found["run_score"],
         "sign": found["sign"][0],
         "friction_change": np.where(told, found["friction_change"][0], np.nan),
-        "rmse": np.array(
-            [
-                np.sqrt((found["rmse"][:, rows] ** 2).mean(axis=1))
-                if rows.any()
-                else np.full(len(methods), np.nan)
-                for rows in held_out
-            ]
-        ).T,
+        "rmse": _rmse(folds, found["rmse"], settings.folds),
+        **_alarms(folds, found["run_score"], settings.false_alarm_rate),
     }
-    labels = read_labels(settings, seen)
     values |= _compare(work, values, labels)
-    focus = {}
+    attrs = {"cannot_reveal": ", ".join(blind_spots(seen.layout.channels))}
     if told.any():
-        worst = int(np.nanargmax(np.where(epoch == epoch[told].max(), run_score[0], np.nan)))
+        latest = folds.epoch == folds.epoch[told].max()
+        worst = int(np.nanargmax(np.where(latest, found["run_score"][0], np.nan)))
+        own = [models[method, folds.epoch[worst], folds.fold[worst]] for method in methods]
         views = work.cached(
             "drawing the worst run",
-            [
-                Step.of(tasks.judge, models[m, epoch[worst], fold[worst]], runs[worst], True)
-                for m in methods
-            ],
+            [Step.of(tasks.judge, model, folds.runs[worst], True) for model in own],
         )
-        values |= {
-            "elapsed": np.arange(lengths[worst]) / setup.rate,
-            "position": views[0]["position"],
-            "reconstruction": [view["reconstruction"] for view in views],
-        }
-        focus = {"focus": names[worst]}
-    summary = summarise(asset, seen, values, epoch, found["dead"][0], labels)
-    blind = ", ".join(blind_spots(seen.layout.channels))
-    return schema.build(schema.ACTUATOR, values).assign_attrs(focus, cannot_reveal=blind), summary
+        values["elapsed"] = np.arange(folds.lengths[worst]) / setup.rate
+        values["position"] = views[0]["position"]
+        values["reconstruction"] = [view["reconstruction"] for view in views]
+        attrs["focus"] = folds.names[worst]
+    summary = summarise(asset, seen, values, folds.epoch, found["dead"][0], labels)
+    return schema.build(schema.ACTUATOR, values).assign_attrs(attrs), summary

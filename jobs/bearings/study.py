@@ -22,7 +22,7 @@ from storage.cache import Arrays
 from storage.signals import Signals
 
 MAX_TRAJECTORY = 2**23  # values of block_coupling, past which a run leaves it out
-_BATCH_VALUES = 2**19  # moments in one task
+_BATCH_VALUES = 2**21  # moments in one task
 _EXAMPLES = 16
 _SURVEYED = ("rms", "sensor", "missing", "clipped", "lines")
 
@@ -130,7 +130,7 @@ def study(work: Work, asset: Asset[Bearings], seen: Signals) -> Study:
         np.maximum.accumulate(local.to_numpy().astype("M8[D]")), return_inverse=True
     )
 
-    size = max(8, _BATCH_VALUES // (lags * len(layout.channels) ** 2))
+    size = np.clip(_BATCH_VALUES // (lags * len(layout.channels) ** 2), 4, 512)
     within = np.arange(len(day)) - np.searchsorted(day, day)
     starts = np.flatnonzero(within % size == 0)
     batches = np.split(np.arange(len(day)), starts[1:])

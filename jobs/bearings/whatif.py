@@ -92,12 +92,11 @@ def sweep(case: Case, plans: Sequence[Plan], with_spectra: bool = False) -> Arra
     altered = [counterfactual.alter(twin, plan) for plan in plans]
     rms = np.where(case.known, case.rms, np.nan)[:, None]
 
-    def power(smooth: bool) -> np.ndarray:
-        cross = moments.cross_spectra(products, smooth=smooth)
-        return np.concatenate(
-            [counterfactual.power(each, products, cross, by_frequency=smooth) for each in altered],
-            axis=1,
-        )
+    def power(by_frequency: bool) -> np.ndarray:
+        parts = [
+            counterfactual.power(each, products, by_frequency=by_frequency) for each in altered
+        ]
+        return np.concatenate(parts, axis=1)
 
     result = {
         "rms": (rms * np.sqrt(power(False))).astype(np.float32),

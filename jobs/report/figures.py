@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jobs.report import actuators, bearings
+from jobs.report import actuators, spectra, trends, twin
 from storage import cache
 from storage.engine import Engine
 from storage.folder import Folder
@@ -40,18 +40,16 @@ def _draw(results: xr.Dataset) -> cache.Arrays:
         plots = [
             (plot,)
             for plot in (
-                bearings.plot_score,
-                bearings.plot_blame,
-                bearings.plot_envelope,
-                bearings.plot_forecast,
-                bearings.plot_twin,
-                bearings.plot_spectra,
-                bearings.plot_time_frequency,
+                trends.plot_score,
+                trends.plot_blame,
+                spectra.plot_envelope,
+                trends.plot_forecast,
+                twin.plot_twin,
+                spectra.plot_spectra,
+                spectra.plot_time_frequency,
             )
         ]
-        plots += [
-            (bearings.plot_couplings, effect) for effect in list(filter(None, effects))[:_PANELS]
-        ]
+        plots += [(twin.plot_couplings, effect) for effect in list(filter(None, effects))[:_PANELS]]
     else:
         plots = [
             (actuators.plot_runs,),

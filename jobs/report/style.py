@@ -12,16 +12,25 @@ import xarray as xr
 Figure = dict[str, Any]
 Arguments = ParamSpec("Arguments")
 # Okabe and Ito's colours, which colour-blind readers can tell apart
-BLUE, VERMILION, GREEN, ORANGE, PURPLE, SKY, GREY = COLOURS = (
-    "#0072B2",
-    "#D55E00",
-    "#009E73",
-    "#E69F00",
-    "#CC79A7",
-    "#56B4E9",
-    "#555555",
-)
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#555555")
+BLUE, VERMILION, GREEN, *_, GREY = COLOURS
+MEANS = 250  # points in a series that is averaged
+VIEWS = {
+    "measured": "as measured",
+    "counterfactual": "if still as at the baseline",
+    "baseline": "a baseline block",
+}
 DASHES = ("solid", "dash", "dot", "dashdot")
+
+
+def focus(results: xr.Dataset, channel: str | None) -> str:
+    """The channel asked for, or else the one most to blame."""
+    return channel or results.attrs.get("focus") or str(results["channel"].values[0])
+
+
+def shows(results: xr.Dataset) -> str:
+    """What a counterfactual or a link can show, in a few words."""
+    return "causal" if results.attrs["shows"].startswith("causal") else "association, not cause"
 
 
 def text(name: Any) -> str:

@@ -61,7 +61,7 @@ def _parse(text: str, dialect: Dialect, line_number: int) -> Table:
     try:
         table = csv.read_csv(
             pa.BufferReader(tidy.encode()),
-            csv.ReadOptions(column_names=keys, use_threads=False, block_size=8 * _PIECE),
+            csv.ReadOptions(column_names=keys, use_threads=False, block_size=2**20),
             csv.ParseOptions(
                 delimiter=dialect.separator,
                 invalid_row_handler=lambda row: "error" if row.text.strip(" \t,;|\x1a") else "skip",

@@ -24,7 +24,7 @@ def _answer(twin, block, *steps):
     """RMS from moments, waveforms from samples, and verdicts."""
     altered = counterfactual.alter(twin, [Intervention.parse(step) for step in steps])
     products = moments.block_moments(block * moments.taper(np.zeros(block.shape[1], bool)))[None]
-    ratio = counterfactual.power(altered, products, moments.cross_spectra(products, smooth=False))
+    ratio = counterfactual.power(altered, products)
     verdicts = np.array(VERDICTS)[altered.verdicts()]
     return (
         np.sqrt(ratio[0]) * block.std(axis=1),
@@ -94,6 +94,13 @@ def test_agrees_with_dowhy():
     rms, waveform, _ = _answer(_twin(coupling), frame.to_numpy().T, "remove B2")
     np.testing.assert_allclose(waveform[0].T, theirs[list(NAMES)], atol=1e-10)
     np.testing.assert_allclose(rms[0], theirs[list(NAMES)].std(), rtol=0.005)
+
+
+@pytest.mark.parametrize("self_lags", [False, True])
+def test_association_moments_agree_with_samples(self_lags):
+    twin, block = _twin(_truth(self_lags), causal=False), propagate(_truth(self_lags), NOISE)
+    rms, waveform, _ = _answer(twin, block, "baseline B2", "remove B3")
+    np.testing.assert_allclose(rms[0], waveform[0].std(axis=1), rtol=0.005)
 
 
 def test_association_leaves_others_as_measured_and_cannot_tell():

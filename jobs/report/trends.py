@@ -1,0 +1,170 @@
+"""Plots of a bearings asset over time: score, blame and forecast."""
+
+import numpy as np
+import xarray as xr
+
+from hybrid.detection.alarms import episodes
+from jobs.report.style import (
+    BLUE,
+    COLOURS,
+    GREEN,
+    GREY,
+    MEANS,
+    VERMILION,
+    VIEWS,
+    Figure,
+    axis,
+    band,
+    extremes,
+    figure,
+    focus,
+    level,
+    line,
+    local,
+    means,
+    public,
+    shows,
+    text,
+    time_axis,
+)
+
+_POINTS = 1000
+
+
+@public
+def plot_score(results: xr.Dataset) -> Figure | None:
+    """Each channel's score against the threshold, with the start of every alarm marked."""
+    score, alarm, times = (
+        results["score"].values,
+        results["alarm"].values,
+        local(results, results["time"].values),
+    )
+    if np.isnan(score).all():
+        return None
+    traces, starts = [], []
+    for number, name in enumerate(results["channel"].values):
+        rows = extremes(score[:, number], _POINTS)
+        traces.append(line(times[rows], score[rows, number], name, number, line={"width": 1}))
+        starts += [
+            (times[row], score[row, number], text(name)) for row in episodes(alarm[:, number])[:, 0]
+        ]
+    if starts:
+        x, y, names = zip(*starts, strict=True)
+        marker = {"symbol": "triangle-down", "size": 11, "color": "black"}
+        traces.append(
+            {
+                "type": "scatter",
+                "mode": "markers+text",
+                "x": x,
+                "y": y,
+                "text": names,
+                "textposition": "top center",
+                "name": "alarm starts",
+                "marker": marker,
+            }
+        )
+    shapes = [level(float(results["threshold"]), "threshold")]
+    learnt = episodes(
+        results["in_baseline"].values
+        | (results["learning"].values & np.isfinite(score).any(axis=1))
+    )
+    for spans, colour, label in (
+        (learnt[:20], GREY, "baseline"),
+        (episodes(alarm.max(axis=1)), VERMILION, "in alarm"),
+    ):
+        shapes += [
+            band(times[start], times[stop - 1], colour, label, n == 0)
+            for n, (start, stop) in enumerate(spans)
+        ]
+    top = max(np.nanmax(score), 3 * float(results["threshold"]))
+    y_axis = axis(
+        "score (standard deviations)",
+        type="log",
+        range=[0, np.log10(top) + 0.15],
+        dtick="D2",
+        minorloglabels="complete",
+    )
+    return figure("Residual score", traces, time_axis(results), y_axis, shapes=shapes)
+
+
+@public
+def plot_blame(results: xr.Dataset) -> Figure | None:
+    """How much each channel's own noise has grown, stacked so that its height is its share of the blame."""
+    growth = results["growth"].values
+    if np.isnan(growth).all():
+        return None
+    rows, growth = means(growth, MEANS)
+    times, growth = local(results, results["time"].values[rows]), np.maximum(growth, 0)
+    shares = (
+        100 * growth / np.maximum(growth.sum(axis=1, keepdims=True, where=np.isfinite(growth)), 0.2)
+    )
+    traces = [
+        line(
+            times,
+            shares[:, n],
+            name,
+            n,
+            stackgroup="all",
+            line={"width": 0},
+            fillcolor=COLOURS[n % len(COLOURS)],
+        )
+        for n, name in enumerate(results["channel"].values)
+    ]
+    return figure(
+        "Where the change arises (small changes are drawn short)",
+        traces,
+        time_axis(results),
+        axis("blame (%)", range=[0, 100]),
+    )
+
+
+@public
+def plot_forecast(results: xr.Dataset, channel: str | None = None) -> Figure | None:
+    """A channel's RMS, what it would have been if still as at the baseline, and when it reaches its limit."""
+    if channel is None and "forecast" in results and results["forecast"].notnull().any():
+        channel = str(results["forecast"].dropna("channel").to_series().idxmin())
+    channel = focus(results, channel)
+    mine, times = results.sel(channel=channel), local(results, results["time"].values)
+    rms = mine["rms"].where(mine["running"]).values
+    traces, shapes, title = [], [], f"RMS of {channel}"
+    for values, label, colour in (
+        (rms, "as measured", VERMILION),
+        (
+            mine["counterfactual_rms"].sel(scenario=f"baseline_{channel}").values,
+            VIEWS["counterfactual"],
+            GREEN,
+        ),
+    ):
+        rows = extremes(values, _POINTS // 2)
+        traces.append(line(times[rows], values[rows], label, line={"color": colour}))
+    if "limit" in mine and np.isfinite(limit := float(mine["limit"])):
+        shapes.append(level(limit, "limit"))
+        title += (
+            ", which has no trend to forecast"
+            if mine["forecast"].isnull()
+            else ", and when it reaches its limit"
+        )
+        if mine["forecast"].notnull():
+            low, likely, high = local(
+                results,
+                [mine[name].values for name in ("forecast_low", "forecast", "forecast_high")],
+            )
+            shapes.append(band(low, high, BLUE, "interval"))
+            traces.append(
+                {
+                    "type": "scatter",
+                    "mode": "markers",
+                    "x": [likely],
+                    "y": [limit],
+                    "name": "forecast",
+                    "marker": {"color": BLUE, "size": 11, "symbol": "diamond"},
+                }
+            )
+    title += f" ({shows(results)})"
+    return figure(
+        title,
+        traces,
+        time_axis(results),
+        axis(f"RMS ({mine['rms'].attrs['units']})", rangemode="tozero"),
+        shapes=shapes,
+    )
