@@ -71,7 +71,7 @@ def plan(
 ) -> Intake:
     """Sort recordings into those to read and those settled. Writes nothing."""
     intake = Intake(seen, digest(asset.reading)[:8])
-    current = seen.current()
+    current = seen.current
     latest = seen.blocks.drop_duplicates("source", keep="last")
     held = dict(
         zip(
@@ -181,7 +181,7 @@ def ingest(work: Work, asset: Asset[Any], intake: Intake) -> None:
         """What only one file may have: a block's time, or a run's name."""
         return run_name(source) if asset.settings.kind == "actuator" else time
 
-    current = intake.seen.current()
+    current = intake.seen.current
     owners = {
         claim(source, time): source
         for source, time in zip(

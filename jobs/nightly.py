@@ -49,7 +49,7 @@ def _settings(asset: Asset[Any]) -> dict[str, Any]:
 
 
 def _input_digest(asset: Asset[Any], seen: signals.Signals) -> str:
-    current = seen.current()
+    current = seen.current
     blocks = (
         current["time"].to_numpy(),
         current["digest"].to_numpy("S32"),

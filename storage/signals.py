@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -53,6 +54,7 @@ class Signals:
     def pending(self) -> bool:
         return self.root is not None and "pending" in attributes(self.root)
 
+    @cached_property
     def current(self) -> pd.DataFrame:
         """The blocks of each file's latest version, by time and then by name."""
         latest = self.blocks.drop_duplicates(["source", "part"], keep="last")
@@ -119,4 +121,4 @@ def open_signals(asset: str | PathLike[str]) -> xr.Dataset:
     if seen.blocks.empty:
         raise FileNotFoundError(f"there are no signals in {place.url}")
     dataset = stores.open_store(place / SIGNALS, seen.root)
-    return dataset.isel(block=seen.current().index.to_numpy()).swap_dims(block="time")
+    return dataset.isel(block=seen.current.index.to_numpy()).swap_dims(block="time")

@@ -35,7 +35,7 @@ class Folds:
 
 def _runs(asset: Asset[Actuator], seen: Signals) -> tuple[list[str], np.ndarray, list[StoredRun]]:
     """The runs' names, times and blocks: by time, and then by name with numbers in their order."""
-    index, settings = seen.current().sort_values("part", kind="stable"), asset.settings
+    index, settings = seen.current.sort_values("part", kind="stable"), asset.settings
     blocks, times = Blocks.of(asset.folder, seen.layout, index), index["time"].to_numpy()
     rows = {run_name(str(source)): rows for source, rows in index.groupby("source").indices.items()}
     names = sorted(

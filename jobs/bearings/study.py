@@ -116,7 +116,7 @@ def study(work: Work, asset: Asset[Bearings], seen: Signals) -> Study:
     """Survey the blocks, trace the machine's life, and fit each baseline and each day."""
     settings, layout = asset.settings, seen.layout
     graph, lags = _checked_graph(settings, layout.channels), moments.lags_for(settings.order)
-    current, least = seen.current(), max(MIN_SAMPLES, 2 * lags)
+    current, least = seen.current, max(MIN_SAMPLES, 2 * lags)
     index = current[current["length"] >= max(least, layout.samples // 2)]
     if index.empty:
         raise ValueError(

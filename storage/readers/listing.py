@@ -57,8 +57,9 @@ def _files(fs: Any, root: str, above: tuple[str, ...] = ()) -> Iterator[tuple[st
     for path, info in fs.find(root, detail=True).items():
         if not info.get("islink"):
             yield path, info
-        elif fs.isfile(path):
-            yield path, fs.info(os.path.realpath(path))
+        elif os.path.isfile(path):
+            target = os.stat(path)
+            yield path, {"size": target.st_size, "mtime": target.st_mtime}
         elif fs.isdir(path) and (real := os.path.realpath(path)) not in (
             chain := (*above, os.path.realpath(root))
         ):
