@@ -17,6 +17,7 @@ from storage.readers import blocks
 from storage.readers.columns import fold
 from storage.readers.files import run_name
 from storage.readers.listing import Entry, list_recordings
+from storage.readers.reading import REFUSALS
 from storage.samples import Layout
 
 _PROBES = 5
@@ -130,7 +131,7 @@ def _layout(asset: Asset[Any], intake: Intake) -> tuple[Layout, int] | None:
             described.append(
                 blocks.describe(recording.tables(reading), recording.entry.name, reading)
             )
-        except ValueError as error:
+        except REFUSALS as error:
             causes[recording.entry.name] = refusal(error).memo(intake.identity(recording.entry))
         if len(described) == (1 if recording.make else _PROBES):
             break

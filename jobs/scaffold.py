@@ -14,7 +14,7 @@ from storage.folder import redact
 from storage.readers import blocks, columns
 from storage.readers.files import read_tables
 from storage.readers.listing import Entry, list_recordings
-from storage.readers.reading import Reading
+from storage.readers.reading import REFUSALS, Reading
 from storage.samples import Layout
 
 _SAMPLED = 5
@@ -48,7 +48,7 @@ def _try(entries: list[Entry], reading: Reading) -> tuple[Layout | None, list[st
         try:
             layouts.append(blocks.describe(read_tables(entry, reading), entry.name, reading)[0])
             next(blocks.cut(read_tables(entry, reading), entry.name, reading, layouts[-1]))
-        except ValueError as error:
+        except REFUSALS as error:
             problems.append(f"{entry.name}: {error}")
     return blocks.agree(layouts, reading) if layouts else None, problems
 
@@ -58,7 +58,7 @@ def _is_actuator_run(entry: Entry) -> bool:
     try:
         table = next(read_tables(entry, Reading()))
         return not columns.assign(table, Reading("actuator")).channels["position"].startswith("#")
-    except (ValueError, StopIteration):
+    except (*REFUSALS, StopIteration):
         return False
 
 

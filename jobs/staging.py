@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from jobs.errors import explain
 from storage import samples
-from storage.folder import Folder, redact
+from storage.folder import Folder
 from storage.readers.blocks import cut
 from storage.readers.files import read_tables
 from storage.readers.listing import Entry
-from storage.readers.reading import Reading, Table
+from storage.readers.reading import REFUSALS, Reading, Table
 from storage.samples import STAGING, Layout
 
 NO_TIME = -(2**63)  # NaT
@@ -45,9 +46,9 @@ class Staged:
         return identity if self.lasting else "", self.refused
 
 
-def refusal(error: ValueError) -> Staged:
+def refusal(error: Exception) -> Staged:
     """A file that could not be reached is tried again, though it has not changed."""
-    return Staged([], redact(str(error)), lasting=not isinstance(error.__cause__, OSError))
+    return Staged([], explain(error), lasting=not isinstance(error.__cause__, OSError))
 
 
 def _stage(
@@ -75,7 +76,7 @@ def _stage(
             if recording.held.get(parts) != (row["time"], row["digest"]):
                 keep(row, chunk)
             parts += 1
-    except ValueError as error:
+    except REFUSALS as error:
         return refusal(error)
     if not rows and parts != len(recording.held):
         keep(row, chunk)  # a file that only shrank still needs a row to say so

@@ -36,6 +36,8 @@ def _timing(
         return None, None
     header = roles.others["time"]
     column = table[header]
+    if column.dtype.kind == "f" and np.isnan(column).all():
+        raise ValueError(f"the time column {header} is empty; fill it, or remove it")
     if "date" in roles.others and column.dtype == object:
         column = (
             table[roles.others["date"]].astype(str).astype(object)

@@ -56,7 +56,7 @@ def _files(fs: Any, root: str, above: tuple[str, ...] = ()) -> Iterator[tuple[st
     """Every file below `root`, through links to folders too, unless they lead back up."""
     for path, info in fs.find(root, detail=True).items():
         if not info.get("islink"):
-            yield path, info
+            yield path, info if info["size"] is not None else fs.info(path)  # HTTP lists no sizes
         elif os.path.isfile(path):
             target = os.stat(path)
             yield path, {"size": target.st_size, "mtime": target.st_mtime}
@@ -75,7 +75,12 @@ def _walk(source: str) -> Iterator[Entry]:
     for path, info in _files(fs, root):
         name = path.removeprefix(root).strip("/")
         stamp = next(
-            (info[key] for key in ("ETag", "mtime", "CRC", "updated", "modify") if key in info), ""
+            (
+                info[key]
+                for key in ("ETag", "mtime", "Last-Modified", "CRC", "updated", "modify")
+                if key in info
+            ),
+            "",
         )
         whole = Entry(name or path.rpartition("/")[2], info["size"] or 0, str(stamp), source, path)
         if not path.lower().endswith(".zip"):
@@ -99,7 +104,12 @@ def list_recordings(
     wanted = re.compile(rf"{_RECORDING[format]}|.*\.zip", re.IGNORECASE)
     skipped = tuple(url.partition("://")[2] or url for url in exclude)
     entries = [
-        replace(entry, name=unicodedata.normalize("NFC", entry.name))
+        replace(
+            entry,
+            name=unicodedata.normalize(
+                "NFC", entry.name.encode(errors="backslashreplace").decode()
+            ),
+        )
         for entry in _walk(source)
         if wanted.fullmatch(entry.name.rpartition("/")[2])
         and not _HIDDEN.search(entry.name)

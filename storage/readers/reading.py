@@ -12,6 +12,9 @@ MAX_LOADED = 4 * 2**30  # bytes of a MATLAB or .npz file, which must be read who
 MAX_BLOCK = 2**20  # samples
 PIECE = 2**17  # rows read at a time
 
+# What odd content can raise on its way to blocks. Any of these refuses the file, and no more.
+REFUSALS = (ValueError, LookupError, ArithmeticError, TypeError)
+
 Table = dict[str, np.ndarray]  # a piece of a file, by column; an unnamed column is "#1", "#2", ...
 
 

@@ -6,7 +6,13 @@ import shutil
 import tempfile
 import threading
 from datetime import UTC, datetime, timedelta
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from functools import partial
+from http.server import (
+    BaseHTTPRequestHandler,
+    HTTPServer,
+    SimpleHTTPRequestHandler,
+    ThreadingHTTPServer,
+)
 from pathlib import Path
 
 import numpy as np
@@ -147,6 +153,19 @@ def test_refused_files_stop_nothing(site, whole):
             and "lacks channel B3, B4" in causes[1]
             and "same time as" in causes[2]
         )
+    same(results(site), whole)
+
+
+def test_a_source_on_a_web_server(site, whole):
+    handler = partial(SimpleHTTPRequestHandler, directory=site.parent)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        site.write_text(
+            site.read_text().replace('"data"', f'"http://127.0.0.1:{server.server_port}/data/"')
+        )
+        first, again = run(site), run(site)
+        server.shutdown()
+    assert again.run_id == first.run_id
     same(results(site), whole)
 
 

@@ -289,6 +289,7 @@ BAD = {
     "sample rate is 500 Hz": TIMED.assign(time=2 * TIMED.time).to_csv(index=False),
     "backwards at data row 50": with_line(51, "0.001,1,2,3"),
     "B1 is in m/s2": CLEAN.replace("B1", "B1 (m/s2)"),
+    "time column time is empty": TIMED.assign(time=np.nan).to_csv(index=False),
     "same name": CLEAN.replace("B2", "b1"),
     "line is past the limit": "1," * 100_000,
     "columns are past the limit": ("1," * 600 + "1\n") * 20,
