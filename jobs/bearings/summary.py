@@ -8,14 +8,15 @@ import numpy as np
 
 from hybrid.causal import blame
 from hybrid.detection import alarms, quality
-from hybrid.detection.diagnosis import UNKNOWN
+from hybrid.detection.diagnosis import RECENT, UNKNOWN
 from hybrid.detection.speed import STEADY
 from jobs.bearings.scoring import Scored
 from jobs.bearings.study import Study
 from jobs.summary import Episode, Summary
 from jobs.words import clock, counted, iso, listed
 
-_RECENT = 48  # blocks of an alarm that decide its source
+_LOUDER = 1.03
+_DECIDING = 48  # blocks of an alarm that decide its source
 _SENSOR = {
     quality.DEAD: "is dead",
     quality.DUPLICATE: "duplicates another",
@@ -37,7 +38,7 @@ def _cause(study: Study, scored: Scored, since: int) -> tuple[list[str], str]:
     rows = np.flatnonzero(np.isfinite(scored.growth).any(axis=1))
     rows = rows[np.searchsorted(rows, since) - alarms.CONFIRM + 1 :]
     loud = rows[(scored.score[rows] > study.asset.settings.threshold).any(axis=1)]
-    growth = np.nan_to_num(scored.growth[loud[-_RECENT:]])
+    growth = np.nan_to_num(scored.growth[loud[-_DECIDING:]])
     columns = blame.sources(
         np.column_stack([growth[:, members].sum(axis=1) for members in scored.components.values()])
     )
@@ -49,6 +50,17 @@ def _cause(study: Study, scored: Scored, since: int) -> tuple[list[str], str]:
     return [list(scored.components)[column] for column in columns], names.most_common(1)[0][
         0
     ] if names else UNKNOWN
+
+
+def _louder(study: Study) -> np.ndarray:
+    """The channels that vibrate more than at the baseline. A residual can rise without that."""
+    regime, rms = study.life.current, np.nan_to_num(study.survey["rms"])
+    if not regime:
+        return np.zeros(len(study.channels), bool)
+    now, before = (
+        np.median(rms[rows], axis=0) for rows in (regime.blocks[-RECENT:], regime.baseline)
+    )
+    return now > _LOUDER * before
 
 
 def _alarm_sentence(study: Study, scored: Scored, source: list[str], defect: str) -> str:
@@ -70,12 +82,16 @@ def _alarm_sentence(study: Study, scored: Scored, source: list[str], defect: str
     text += f". The trouble starts in {place}" + (
         f": {defect} defect." if defect != UNKNOWN else "; cannot tell which part."
     )
-    if shaken := [
-        name
+    louder = _louder(study)
+    others = {
+        name: louder[members].any()
         for name, members in scored.components.items()
         if now[members].any() and name not in source
-    ]:
+    }
+    if shaken := [name for name in others if others[name]]:
         text += f" {listed(shaken)} {'is' if len(shaken) == 1 else 'are'} mainly shaken by it."
+    if echoes := [name for name in others if not others[name]]:
+        text += f" The alarm on {listed(echoes)} only echoes it, with no more vibration there."
     return text
 
 
