@@ -29,7 +29,7 @@ def test_a_fault_is_found_and_told_from_its_neighbours(plain):
     status, found = plain
     assert first_alarm(found) == 47 and status.source == ["B2"]
     assert (
-        "in alarm since 2024-03-02 23:00" in status.sentence and "shaken by it" in status.sentence
+        "in alarm since 2024-03-02 23:00" in status.sentence and "B1 only echoes" in status.sentence
     )
     assert "Baseline: 2024-03-01 00:00 to 2024-03-01 23:00, 24 blocks." in status.notes
     assert found.learning.values.tolist() == [True] * 24 + [False] * 36
