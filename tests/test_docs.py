@@ -30,7 +30,7 @@ def fenced(text, *languages):
 
 
 def follow(page, folder):
-    """Run a page's commands and Python in order, as one reader's session."""
+    """Run a page's commands and Python in order, as a reader would."""
     steps = ["import subprocess"]
     for kind, body in fenced((ROOT / "docs" / page).read_text(), "sh", "python"):
         script = f"PATH={shlex.quote(str(Path(sys.executable).parent))}:$PATH\n{body}"
