@@ -84,7 +84,10 @@ def counterfactuals():
         blocks = [rig.block(seed) for seed in range(16)]
         coupling = np.pad(rig.coupling, ((0, 0), (0, 0), (0, order)))
         twin = counterfactual.Twin(
-            Graph(tuple(rig.channels), coupling != 0, True), coupling, coupling, np.ones(channels)
+            Graph(tuple(rig.channels), coupling != 0, True),
+            coupling,
+            coupling,
+            np.ones((channels, 65)),
         )
 
         def sweep():

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import xarray as xr
+from scipy.signal import lfilter
 
 import twinwatch
-from hybrid.causal import exact, moments
-from hybrid.causal.graph import Graph
+from benchmarks.pump import Pump, varying
 from hybrid.causal.rig import Rig, chain, propagate
-from hybrid.detection import alarms, windows
+from hybrid.detection.alarms import episodes
 from hybrid.detection.diagnosis import DEFECTS
 
 
@@ -38,38 +38,91 @@ def planted_graph(seed, channels=4, blocks=12, samples=2000):
     return coupling[np.ix_(order, order)], data[:, order]
 
 
-def healthy_year(seed, drift=0.15):
-    """Alarms on a year of ten-minute blocks that drift by `drift` and spike once in a hundred."""
-    random, rig = np.random.default_rng(seed), Rig(samples=1024)
-    days = np.arange(365 * 144)[:, None] / 144
-    periods, phases = random.uniform(30, 365, 4), random.random(4)
+def alarms_in(verdicts):
+    """How often the machine as a whole went into alarm."""
+    return len(episodes(verdicts.alarm.any("channel").values))
+
+
+def _watch(pump, count, every, seed, given=(), **by_recording):
+    """The verdicts on a pump's history, made in pieces so that its samples are never all held."""
+    columns = {
+        name: np.broadcast_to(values, (count, *np.shape(values)[1:]))
+        for name, values in by_recording.items()
+    }
+    times, parts = pd.date_range("2000-01-03", periods=count, freq=every), []
+    for start in range(0, count, 1000):
+        own = {name: values[start : start + 1000] for name, values in columns.items()}
+        blocks = pump.history(min(1000, count - start), [seed, start], **own)
+        readings = {{"rpm": "speed"}.get(name, name): own[name] for name in given}
+        parts.append(twinwatch.measure(pump.signals(blocks, every, times[start], **readings)))
+    return twinwatch.watch(xr.concat(parts, "time", data_vars="minimal"))
+
+
+def size_at_alarm(seed, given=None):
+    """The size at which a defect that grows from recording 250 alarms; NaN for an alarm before.
+
+    The pump runs at its rated speed, or, with the readings that are `given`, at ever other ones.
+    """
+    count = 550
+    sizes = np.where(np.arange(count) < 250, 0, 0.05 * 60 ** ((np.arange(count) - 250) / 300))
+    duty = {} if given is None else dict(zip(("rpm", "load"), varying(count, seed), strict=True))
+    alarm = _watch(Pump(), count, "10min", seed, given or (), defect=sizes, **duty).alarm
+    first = alarm.any("channel").values.argmax()
+    return sizes[first] or np.nan
+
+
+def _hourly_duty(random, hours):
+    """Speed and load that wander through the day and the year, with stops at night and for works."""
+    day = np.arange(hours) / 24
+    wander = lfilter([0.44], [1, -0.9], random.normal(size=(2, hours)))
+    demand = 0.5 + 0.2 * np.sin(2 * np.pi * day) + 0.2 * wander
+    stopped = (np.arange(hours) % 24 < 4) | (random.random(hours // 24 + 1) < 0.05)[day.astype(int)]
+    rpm = (900 + 880 * demand[0].clip(0, 1)) * ~stopped
+    return {"rpm": rpm, "load": 30 + 70 * demand[1].clip(0, 1)}
+
+
+def _seasons(random, count, per_day):
+    """Gains that drift by 15 % over months, and a spike once in a hundred recordings."""
+    days = np.arange(count)[:, None] / per_day
+    periods, phases = random.uniform(30, 365, 3), random.random(3)
     sizes = (
-        1 + drift * np.sin(2 * np.pi * (days / periods + phases)) + 0.02 * np.sin(2 * np.pi * days)
+        1 + 0.15 * np.sin(2 * np.pi * (days / periods + phases)) + 0.02 * np.sin(2 * np.pi * days)
     )
-    sizes *= np.where(random.random(sizes.shape) < 0.0025, random.uniform(2, 10, sizes.shape), 1)
-    noises = (random.laplace(size=(4, rig.samples)) * size[:, None] for size in sizes)
-    blocks = (propagate(rig.coupling, noise).astype(np.float32) for noise in noises)
-    first = [next(blocks) for _ in range(144)]
-    gram = moments.toeplitz_gram(
-        np.mean([moments.block_moments(block) for block in first], axis=0), 1
+    return sizes * np.where(
+        random.random(sizes.shape) < 0.0033, random.uniform(2, 10, sizes.shape), 1
     )
-    twin, whole = exact.solve(gram, Graph.build(rig.channels)), np.zeros(rig.samples - 1, bool)
-    levels = np.array(
-        [
-            windows.band_levels(windows.residual(block, twin), whole)
-            for part in (first, blocks)
-            for block in part
-        ]
-    )
-    raised = [alarms.score_levels(levels[144:, c], levels[:144, c])[1] for c in range(4)]
-    return len(alarms.episodes(np.any(raised, axis=0)))
+
+
+HEALTHY = {  # years of each
+    "steady, every ten minutes, with seasons and spikes": 1,
+    "varying with stops, hourly, speed and load given": 1,
+    "varying with stops, hourly, speed given": 1,
+    "varying with stops, hourly, nothing given": 1,
+    "weekly route, remounted, varying, speed given": 2,
+    "monthly route, remounted": 14,
+}
+
+
+def healthy_years(kind, seed):
+    """The verdicts on one of the `HEALTHY` kinds of life."""
+    random, years, pump = np.random.default_rng([seed, 2]), HEALTHY[kind], Pump(samples=2048)
+    given = ("rpm", "load")[: ("speed" in kind) + ("load" in kind)]
+    if kind.startswith("steady"):
+        count = 365 * 144 * years
+        return _watch(Pump(samples=1024), count, "10min", seed, gain=_seasons(random, count, 144))
+    if kind.startswith("varying"):
+        return _watch(pump, 8760 * years, "1h", seed, given, **_hourly_duty(random, 8760 * years))
+    if kind.startswith("weekly"):
+        rpm, load = varying(52 * years, seed)
+        return _watch(pump, 52 * years, "7D", seed, given, rpm=rpm, load=load, mounting=1.5)
+    return _watch(pump, 12 * years, "30D", seed, mounting=1.5)
 
 
 def run_blocks(blocks, settings=""):
     """The status and results of a run on these blocks."""
     with tempfile.TemporaryDirectory() as folder, ThreadPoolExecutor(1) as pool:
         Path(folder, "site.toml").write_text(
-            f'[assets.rig]\nkind = "bearings"\nrate = 8192\n{settings}'
+            f'[assets.rig]\nkind = "bearings"\nrate = 8192\nstale_hours = 1e6\n{settings}'
         )
         twinwatch.append(folder, as_signals(blocks))
         [status] = twinwatch.run(folder, executor=pool).assets

@@ -124,7 +124,7 @@ def status(
         bool,
         Option(
             "--check",
-            help="Exit 1 for an alarm, a missed or failed night, stale data or a silent sensor.",
+            help="Exit 1 for an alarm, an unknown asset, a missed or failed night, stale data or a silent sensor.",
         ),
     ] = False,
 ) -> int:

@@ -3,13 +3,14 @@
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
+from time import time_ns
 from typing import Any
 
 import numpy as np
 
 from jobs import simulations
 from jobs.site import Asset
-from jobs.staging import Recording, refusal, stage
+from jobs.staging import Recording, Staged, refusal, stage
 from jobs.work import Work
 from storage import commit, signals
 from storage.cache import digest
@@ -20,6 +21,7 @@ from storage.readers.listing import Entry, list_recordings
 from storage.readers.reading import REFUSALS
 from storage.samples import Layout
 
+AHEAD = np.timedelta64(1, "D")  # how far a clock may run ahead; no time zone is further off
 _PROBES = 5
 _TASK_BYTES, _TASK_FILES = 2**24, 48
 _COMMIT_TASKS = 256  # between commits, which bounds what a kill can cost
@@ -172,11 +174,22 @@ def _tasks(todo: list[Recording]) -> list[list[Recording]]:
     return tasks
 
 
+def _unless_ahead(staged: Staged, now: int) -> Staged:
+    """Refuse a recording from the future, which would pass for fresh data until then."""
+    latest = max((row["time"] for row in staged.rows), default=now)
+    if latest - now <= AHEAD / np.timedelta64(1, "ns"):
+        return staged
+    day = np.datetime64(latest // 10**9, "s").astype("M8[D]")
+    return Staged(
+        [], f"it is dated {day}, in the future; set the logger's clock, and correct the file's time"
+    )
+
+
 def ingest(work: Work, asset: Asset[Any], intake: Intake) -> None:
     """Read what `intake` has to do, and bring its signals and memo up to date. Hold the lock."""
     if not intake.todo or not (start := _layout(asset, intake)):
         return
-    layout, femto_start = start
+    (layout, femto_start), now = start, time_ns()
 
     def claim(source: str, time: int) -> Any:
         """What only one file may have: a block's time, or a run's name."""
@@ -209,6 +222,8 @@ def ingest(work: Work, asset: Asset[Any], intake: Intake) -> None:
             strict=True,
         ):
             name, identity = recording.entry.name, intake.identity(recording.entry)
+            if not asset.settings.simulation:
+                staged = _unless_ahead(staged, now)
             times = {part: time for part, (time, _) in recording.held.items()} | {
                 row["part"]: row["time"] for row in staged.rows
             }
@@ -222,7 +237,7 @@ def ingest(work: Work, asset: Asset[Any], intake: Intake) -> None:
                 )
                 continue
             owners |= dict.fromkeys(claims, name)
-            rows += [row | {"file_stamp": identity} for row in staged.rows]
+            rows += [row | {"file_stamp": identity, "ingested": now} for row in staged.rows]
             if not staged.rows:
                 intake.memo[name] = staged.memo(identity)
         if rows:

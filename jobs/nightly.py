@@ -80,8 +80,8 @@ def look(asset: Asset[Any], *, full: bool, replace: bool) -> Night:
         return Night(asset, full, replace, [], None, error, False)
 
 
-def _changes(before: dict[str, Any] | None, after: Any) -> str:
-    noun = "block" if after.running is not None else "run"
+def _changes(before: dict[str, Any] | None, after: Any, kind: str) -> str:
+    noun = "block" if kind == "bearings" else "run"
     if before is None:
         return f"First run, on {counted(after.count, noun)}."
     parts = [
@@ -91,6 +91,8 @@ def _changes(before: dict[str, Any] | None, after: Any) -> str:
     ]
     if after.health != before["health"]:
         parts.append(f"Was {'in ' * (before['health'] == 'alarm')}{before['health']}.")
+    elif after.level and after.level != before.get("level", "alarm"):
+        parts.append("Now in danger." if after.level == "danger" else "No longer in danger.")
     was_open = {episode["channel"] for episode in before["episodes"] if not episode["end"]}
     if before["health"] == "alarm" and (
         more := [e.channel for e in after.episodes if not e.end and e.channel not in was_open]
@@ -142,7 +144,9 @@ def _work(night: Night, work: Work, state: State) -> None:
                 input_digest=digest,
             ),
         )
-        state.changes = _changes(newest and json.loads(newest["summary"]), summary)
+        state.changes = _changes(
+            newest and json.loads(newest["summary"]), summary, asset.settings.kind
+        )
         cache.keep_only(asset.folder, work.used)
         import_module("jobs.report.figures").saved_figures(
             asset.folder, results.attrs["run_id"], results
@@ -178,5 +182,10 @@ def tend(site: Site, night: Night, work: Work) -> Status:
     except (OSError, ValueError) as error:  # the archive itself cannot be written
         status = status_of(asset, State(now(), explain(error)))
         if webhook and not isinstance(error, ConflictError):
-            notify(webhook, status, [], [key for key in status.warnings if key != "failed"])
+            notify(
+                webhook,
+                status,
+                [],
+                [key for key in (*status.warnings, status.badge) if key != "failed"],
+            )
         return status

@@ -1,4 +1,4 @@
-"""Tell a webhook, once, of each new alarm, failed run, stale asset and dead sensor."""
+"""Tell a webhook, once, of each new alarm, danger, unknown asset, failed run and faulty sensor."""
 
 import json
 import urllib.request
@@ -41,6 +41,8 @@ def notify(url: str, status: Status, alarms: list[dict[str, Any]], told: list[st
         news[f"alarm {alarm['channel']} {alarm['start']}"] = (
             f"New alarm on {alarm['channel']} at {start}. {state}"
         )
+    if status.badge in ("danger", "unknown"):
+        news[status.badge] = f"{status.badge.capitalize()}. {status.sentence}"
     # A failed run may not know what still holds, so it forgets nothing.
     done = [key for key in told if key in news or status.error]
     for key, text in news.items():

@@ -147,12 +147,16 @@ def init(source: SitePath, site: SitePath = "site.toml") -> Findings:
         lines += _actuator_lines(source, shown, entries, questions)
     else:
         lines += [
-            "# baseline = { start = 2024-03-01, end = 2024-03-03 }  # a healthy period; the first 144 running blocks if not set",
-            "# limit = 0.5  # the RMS to forecast",
+            "# baseline = { start = 2024-03-01, end = 2024-03-03 }  # a healthy period; the first recordings if not set",
+            "# limit = 0.5  # the RMS that means danger, and is forecast",
+            '# machine_class = "medium rigid"  # for the zones of ISO 20816-3',
         ]
         questions.append(
-            "The first 144 running blocks are taken as healthy; set `baseline` if they were not."
+            "The first recordings are taken as healthy; set `baseline` if they were not."
         )
+        if layout and not all(layout.units):
+            lines.append('# unit = "g"  # for channels whose header names none')
+            questions.append("Set `unit` to have velocity measured against ISO 20816-3.")
         if format != "ims":
             lines += [
                 "# shaft_rpm = 1500",

@@ -9,12 +9,11 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Fie
 from hybrid.actuator.runs import Motor
 from hybrid.causal.graph import MAX_ORDER, Link
 from hybrid.causal.interventions import Intervention, grid
-from hybrid.detection.alarms import THRESHOLD
 from hybrid.detection.diagnosis import Geometry
-from hybrid.detection.windows import MIN_SAMPLES
+from hybrid.vibration.defaults import MIN_SAMPLES, THRESHOLD
+from hybrid.vibration.units import UNITS, known_unit
 from storage.readers.reading import MAX_BLOCK
 
-BASELINE = 144  # running blocks
 MAX_NAMED_SCENARIOS = 1000
 
 
@@ -27,6 +26,12 @@ def _encoding(name: str) -> str:
         return codecs.lookup(name).name
     except LookupError as error:
         raise ValueError(str(error)) from None
+
+
+def _unit(text: str) -> str:
+    if not (unit := known_unit(text)):
+        raise ValueError(f"{text!r} is not one of {', '.join(UNITS)}")
+    return unit
 
 
 def _scenario(steps: list[str]) -> list[str]:
@@ -50,6 +55,7 @@ def _graph(graph: str | list[str]) -> str | list[str]:
 Moment = Annotated[datetime, BeforeValidator(_midnight)]
 Positive = Annotated[float, Field(gt=0)]
 Fault = Literal["none", "dry_friction", "backlash", "phase_short", "eccentricity", "gain_drift"]
+MachineClass = Literal["medium rigid", "medium flexible", "large rigid", "large flexible", "none"]
 Method = Literal["anchored", "pilstm", "physics", "lstm", "deep_sad"]
 
 
@@ -135,7 +141,7 @@ class Common(Section):
     encoding: Annotated[str, AfterValidator(_encoding)] = "utf-8"
     start: Moment | None = None
     events: list[Event] = []
-    stale_hours: Positive = 36.0
+    stale_hours: Positive | None = None
     seed: int = Field(0, ge=0, lt=2**31)
 
 
@@ -147,13 +153,15 @@ class Bearings(Common):
     graph: Annotated[str | list[str], AfterValidator(_graph)] = "paper"
     order: int = Field(1, ge=0, le=MAX_ORDER)
     self_lags: bool = False
-    baseline: Annotated[int, Field(ge=12)] | Period = BASELINE
+    baseline: Annotated[int, Field(ge=12)] | Period | None = None
     threshold: Positive = THRESHOLD
     components: dict[str, list[str]] = {}
     shaft_rpm: Positive | None = None
     geometry: Geometry | None = None
     conditions: list[Condition] = []
     limit: Positive | dict[str, Positive] | None = None
+    unit: Annotated[str, AfterValidator(_unit)] | None = None
+    machine_class: MachineClass | None = None
     failures: list[Moment] = []
     horizon_hours: Positive | None = None
     scenarios: dict[str, Annotated[list[str], AfterValidator(_scenario)]] = Field(

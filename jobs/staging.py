@@ -1,7 +1,6 @@
 """The ingest task: read recordings, and stage their blocks for the driver to commit."""
 
 import hashlib
-import time
 import uuid
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -85,7 +84,6 @@ def _stage(
         "parts": parts,
         "file_digest": entry.stamp if recording.make else entry.digest(entry.size),
         "file_size": entry.size,
-        "ingested": time.time_ns(),
     }
     return Staged([row | shared for row in rows])
 

@@ -3,19 +3,23 @@
 import json
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from time import time_ns
 from typing import Any
 
 from jobs.errors import explain
 from jobs.journal import State
 from jobs.site import Asset, Site, SitePath, load_site
-from jobs.words import clock, counted, span
+from jobs.words import clock, counted, numbers_in_order, span
 from storage import runs
+from storage.readers.times import from_name
 
 MISSED_HOURS = 30.0  # a nightly run is missed once it is six hours late
 _LISTED = 10
-_ORDER = ("alarm", "no results", "learning", "healthy")
+STALE_HOURS = 36.0  # or twice the asset's usual pause, if that is longer
+_UNREAD = (3, 12.0)  # so many refused files, or one so many hours newer, hide the latest data
+_ORDER = ("alarm", "unknown", "learning", "healthy")
 
 
 @dataclass(frozen=True)
@@ -25,13 +29,18 @@ class Status:
     name: str
     kind: str
     timezone: str
-    health: str = "no results"
+    health: str = "unknown"
     sentence: str = "No run has been published."
     since: str | None = None
+    level: str | None = None
+    provisional: bool = False
+    indicator: str | None = None
     running: bool | None = None
     fresh: bool = False
     missed: bool = False
     last_data: str | None = None
+    last_file: str = ""
+    usual_gap_hours: float = 0.0
     last_run: str | None = None
     run_id: str | None = None
     count: int = 0
@@ -66,13 +75,21 @@ class Status:
         return self.health in _ORDER[:2] or bool(self.warnings)
 
     @property
+    def badge(self) -> str:
+        return self.level or self.health
+
+    @property
     def facts(self) -> list[str]:
         running = {True: ["running"], False: ["stopped"], None: []}[self.running]
-        return running + ["fresh" if self.fresh else "stale"] * bool(self.last_data)
+        return (
+            ["provisional"] * self.provisional
+            + running
+            + ["fresh" if self.fresh else "stale"] * bool(self.last_data)
+        )
 
     def lines(self) -> Iterator[str]:
         """The status for a terminal."""
-        yield f"{self.name}: {', '.join([self.health.upper(), *self.facts])}"
+        yield f"{self.name}: {', '.join([self.badge.upper(), *self.facts])}"
         yield from (f"  {line}" for line in (self.sentence, *self.warnings.values(), *self.notes))
         if self.last_run:
             yield f"  Last run {clock(self.last_run, self.timezone)} ({self.timezone}). {self.changes}".rstrip()
@@ -87,6 +104,36 @@ def _age(time: str | None) -> float:
     return (
         (datetime.now(UTC) - datetime.fromisoformat(time)).total_seconds() / 3600 if time else 0.0
     )
+
+
+def _latest_refused(asset: Asset[Any], status: Status) -> int:
+    """How many refused files are newer than the last data, if they are enough to hide the latest.
+
+    A single one may merely be half written. A name that gives no time is newer if it sorts later.
+    """
+    newer, hours_newer = 0, 0.0
+    for name in status.refused:
+        try:
+            time = from_name(name, asset.reading)
+        except ValueError:
+            time = None
+        if time is None:
+            newer += numbers_in_order(name) > numbers_in_order(status.last_file)
+        elif (hours := _age(status.last_data) - (time_ns() - time) / 3.6e12) > 1e-3:
+            newer += 1
+            hours_newer = max(hours_newer, hours * (hours < _age(status.last_data) + 24))
+    return newer if newer >= _UNREAD[0] or hours_newer >= _UNREAD[1] else 0
+
+
+def _unjudged(asset: Asset[Any], status: Status) -> str:
+    """Why the newest run may not speak of the machine as it is now, if it may not."""
+    if status.error:
+        return "the last run failed"
+    if count := _latest_refused(asset, status):
+        return f"{counted(count, 'newer file')} could not be read"
+    if status.missed:
+        return "twinwatch has not run"
+    return "" if status.fresh else "no data has come"
 
 
 def status_of(asset: Asset[Any], state: State | None = None) -> Status:
@@ -104,16 +151,23 @@ def status_of(asset: Asset[Any], state: State | None = None) -> Status:
         }
         if newest := runs.newest(asset.folder):
             found |= json.loads(newest["summary"]) | {"run_id": newest["run_id"]}
-            found["fresh"] = _age(found["last_data"]) <= asset.settings.stale_hours
+            usual = max(STALE_HOURS, 2 * found.get("usual_gap_hours", 0))
+            found["fresh"] = _age(found["last_data"]) <= (asset.settings.stale_hours or usual)
+            found.setdefault("level", "alarm" if found["health"] == "alarm" else None)
     except (OSError, ValueError) as error:
         found["error"] = explain(error)
-    return Status(asset.name, asset.settings.kind, asset.timezone, **found)
+    status = Status(asset.name, asset.settings.kind, asset.timezone, **found)
+    if status.health == "healthy" and (cause := _unjudged(asset, status)):
+        sentence = f"Not judged since {clock(status.last_data, asset.timezone)}: {cause}. It was healthy when last judged."
+        return replace(status, health="unknown", since=status.last_data, sentence=sentence)
+    return status
 
 
 def worst_first(statuses: list[Status]) -> list[Status]:
     return sorted(
         statuses,
         key=lambda each: (
+            each.level != "danger",
             each.health != "alarm",
             not each.error,
             not each.needs_attention,

@@ -16,10 +16,15 @@ class Episode:
 class Summary:
     """Times are ISO text in UTC."""
 
-    health: str  # learning, healthy or alarm
+    health: str  # healthy, learning, unknown or alarm
     sentence: str
     since: str | None = None
+    level: str | None = None  # of an alarm: alarm or danger
+    provisional: bool = False  # the baseline is still growing
+    indicator: str | None = None  # that leads an alarm
     last_data: str | None = None
+    last_file: str = ""
+    usual_gap_hours: float = 0.0  # between recordings
     count: int = 0  # blocks or runs
     running: bool | None = None
     source: list[str] = field(default_factory=list)

@@ -58,7 +58,7 @@ def _asking(
         executor = executor or stack.enter_context(open_cluster(site, [], address, None))
         work = Work(executor, asset.name, asset.folder, stack.enter_context(progress_bars()))
         learnt = study(work, asset, seen)
-        if not learnt.units:
+        if not learnt.history.ok.any():
             raise ValueError(f"{asset.name} has no running block to ask about")
         yield work, learnt, plan
 
@@ -72,7 +72,7 @@ def _reference(work: Work, learnt: Study, day: str | None) -> np.ndarray | None:
     calls = [
         partial(whatif.sweep, case, [[]], True)
         for rows, case in whatif.cases(learnt, [])
-        if learnt.day[rows[0]] == index
+        if learnt.history.day[rows[0]] == index
     ]
     return (
         np.ma.masked_invalid(
@@ -149,7 +149,7 @@ def sweep(
     with _asking(site, asset, interventions, address, executor) as (work, learnt, plan):
         with usage():
             cases = whatif.cases(learnt, [plan])
-        axes, count, hertz = grid(plan), len(learnt.channels), frequencies(learnt)
+        axes, count, hertz = grid(plan), len(learnt.history.channels), frequencies(learnt)
         wanted = {
             "counterfactual_rms": True,
             "counterfactual_spectrum": spectra,
@@ -160,7 +160,7 @@ def sweep(
             for name, on in wanted.items()
             if on
         }
-        sizes = [len(learnt.times), *map(len, axes.values())]
+        sizes = [len(learnt.history.times), *map(len, axes.values())]
         if math.prod(sizes) * max(map(math.prod, shapes.values())) > MAX_VALUES:
             raise UsageError(
                 f"the sweep would hold more than the limit of {MAX_VALUES:,} values; use fewer scenarios"
@@ -182,18 +182,18 @@ def sweep(
             ),
         )
 
-        coords = {"time": learnt.times, "channel": list(learnt.channels)} | (
+        coords = {"time": learnt.history.times, "channel": list(learnt.history.channels)} | (
             {"frequency": hertz} if spectra else {}
         )
         blank = {
             name: np.broadcast_to(np.float32("nan"), (*sizes, *tail))
             for name, tail in shapes.items()
         }
-        describe = partial(schema.build, schema.BEARINGS, unit=learnt.unit, grid=axes)
+        describe = partial(schema.build, schema.BEARINGS, unit=learnt.history.unit, grid=axes)
         template = label(describe(coords | blank), learnt).assign_attrs(
-            interventions="; ".join(interventions), asset=learnt.asset.name
+            interventions="; ".join(interventions), asset=learnt.history.asset.name
         )
-        parent = learnt.asset.folder / sweeps.SWEEPS
+        parent = learnt.history.asset.folder / sweeps.SWEEPS
         store = parent / f"{runs.new_id(parent)}.zarr"
         sweeps.create(store, template, dict(zip(("time", *axes), chunks, strict=True)))
 
@@ -249,17 +249,21 @@ def replay(
         ``spectral_distance`` too.
     """
     with _asking(site, asset, interventions, address, executor) as (work, learnt, plan):
-        usable, axes = np.flatnonzero(learnt.life.regime >= 0), grid(plan)
+        usable, axes = np.flatnonzero(learnt.history.ok.any(axis=1)), grid(plan)
         with usage():
             wanted = np.array(
-                [learnt.asset.utc(datetime.fromisoformat(str(time))) for time in times]
+                [learnt.history.asset.utc(datetime.fromisoformat(str(time))) for time in times]
             )
             cases = whatif.cases(learnt, [plan])
         chosen = np.unique(
-            usable[np.abs(learnt.times[usable].astype(np.int64) - wanted[:, None]).argmin(axis=1)]
+            usable[
+                np.abs(learnt.history.times[usable].astype(np.int64) - wanted[:, None]).argmin(
+                    axis=1
+                )
+            ]
         )
-        shape = (chosen.size, *map(len, axes.values()), len(learnt.channels))
-        if math.prod(shape) * learnt.blocks.layout.samples > MAX_REPLAYED:
+        shape = (chosen.size, *map(len, axes.values()), len(learnt.history.channels))
+        if math.prod(shape) * learnt.history.blocks.layout.samples > MAX_REPLAYED:
             raise UsageError(
                 f"the waveforms would hold more than the limit of {MAX_REPLAYED:,} samples; choose fewer"
             )
@@ -286,11 +290,11 @@ def replay(
         np.max([part["verdict"] for part in parts], axis=0)
     ].reshape(shape[1:])
     coords = {
-        "time": learnt.times[chosen],
-        "channel": list(learnt.channels),
+        "time": learnt.history.times[chosen],
+        "channel": list(learnt.history.channels),
         "frequency": frequencies(learnt),
         "slice": parts[0]["slice"],
     }
     return label(
-        schema.build(schema.BEARINGS, coords | values, unit=learnt.unit, grid=axes), learnt
+        schema.build(schema.BEARINGS, coords | values, unit=learnt.history.unit, grid=axes), learnt
     )

@@ -1,5 +1,6 @@
 """Times and lists as an engineer would say them."""
 
+import re
 from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
@@ -31,6 +32,11 @@ def listed(names: Iterable[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def numbers_in_order(name: str) -> str:
+    """A key that sorts run_9 before run_10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
 
 
 def span(hours: float) -> str:

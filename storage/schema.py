@@ -36,22 +36,34 @@ BEARINGS = {
     "learning": Variable("time", "true until the block's baseline is complete"),
     "in_baseline": Variable("time", "true for the blocks that a twin was learnt on"),
     "regime": Variable("time", "number of the block's baseline; -1 where it has none"),
+    "recording": Variable("time", "number of the recording that the block is a piece of"),
+    "speed": Variable("time", "shaft speed that the block is judged at", "rpm"),
+    "load": Variable("time", "load that the block is judged at"),
     "speed_ratio": Variable(
-        "time", "speed seen in the signal, over that at which the conditions began", "1"
+        "time", "speed seen in the signal, over that of the first recordings", "1"
     ),
-    "sensor": Variable(
-        "time channel", "ok, dead, duplicate or missing; only ok is fitted and scored"
-    ),
+    "tachometer_fault": Variable("time", "true where the speed in the file was not believed"),
+    "outside": Variable("time", "true where speed or load lie far outside the baseline's"),
+    "sensor": Variable("time channel", "ok, dead, duplicate, missing, repeated, weak or rescaled"),
     "missing": Variable("time channel", "samples lost to dropouts", "samples"),
     "clipped": Variable("time channel", "samples at the end of the sensor's range", "samples"),
     "rms": Variable("time channel", "RMS about the block's mean", "{}"),
+    "kurtosis": Variable("time channel", "kurtosis, which is 3 for Gaussian noise", "1"),
+    "peak": Variable("time channel", "largest distance from the block's mean", "{}"),
+    "velocity": Variable("time channel", "RMS velocity, as ISO 20816-3 measures it", "mm/s"),
+    "indicator_score": Variable(
+        "time channel indicator", "the indicator's rise over what is normal", "standard deviations"
+    ),
     "score": Variable(
-        "time channel", "largest rise of residual power in any band", "standard deviations"
+        "time channel", "the largest of the indicators' scores", "standard deviations"
     ),
+    "leading": Variable("time channel", "the indicator behind a score above the threshold"),
     "threshold": Variable(
-        "", "score above which three blocks in a row raise an alarm", "standard deviations"
+        "", "score above which three recordings in a row raise an alarm", "standard deviations"
     ),
+    "judged": Variable("time channel", "true where the score counts for or against an alarm"),
     "alarm": Variable("time channel", "true from the block that confirms an alarm until it clears"),
+    "danger": Variable("time channel", "true while an alarm calls for action now"),
     "growth": Variable(
         "time channel", "growth of the channel's own noise power since the baseline", "1"
     ),
@@ -107,7 +119,7 @@ BEARINGS = {
         "defect", "how often each defect strikes at the latest speed", "Hz"
     ),
     "limit": Variable("channel", "RMS that the user wants to stay under", "{}"),
-    "forecast": Variable("channel", "when the RMS is likeliest to reach the limit, UTC"),
+    "forecast": Variable("channel", "when the RMS passed the limit, or is likeliest to, UTC"),
     "forecast_low": Variable("channel", "earliest time of reaching the limit, UTC"),
     "forecast_high": Variable("channel", "latest time of reaching the limit, UTC"),
     "lead_time": Variable("indicator failure", "warning before the failure", "h"),
@@ -140,9 +152,10 @@ ACTUATOR = {
     "run_score": Variable("method run", "upper quartile of the scores of windows that move"),
     "threshold": Variable("method run", "run score that gives the stated false-alarm rate"),
     "alarm": Variable("method run", "true where the run's score is above the threshold"),
-    "verdict": Variable("run", "learning, healthy, odd or cannot tell"),
+    "verdict": Variable("run", "learning, healthy, odd, stalled or cannot tell"),
     "sign": Variable("run", "the indicator that leads the run's score"),
     "asset_alarm": Variable("run", "true while odd runs persist"),
+    "asset_danger": Variable("run", "true while the alarm calls for action now"),
     "friction_change": Variable("run", "estimated dry friction against healthy: 0.2 is +20 %", "1"),
     "rmse": Variable("method fold", "reconstruction error on held-out healthy runs", "rad"),
     "auc": Variable(_CASE, "area under the ROC curve, over windows", "1"),

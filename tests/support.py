@@ -1,15 +1,21 @@
 """Small sites on disk, and runs of them that need no Ray."""
 
+import json
+import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from datetime import datetime, timedelta
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from typer.testing import CliRunner
 
 import twinwatch
 from hybrid.causal.rig import Rig
+from jobs.cli import app
 
 ROOT = Path(__file__).parents[1]
 START = datetime(2024, 3, 1)
@@ -40,7 +46,9 @@ def failing(count=60, onset=45, rig=RIG, severity=1.5):
 
 
 def write_site(folder, extra="", *, top="", baseline=24, archive="archive"):
+    """The blocks are years old, so they count as fresh unless `extra` says otherwise."""
     path = folder / "site.toml"
+    extra = extra if "stale_hours" in extra else f"stale_hours = 1e6\n{extra}"
     path.write_text(
         f'archive = "{archive}"\n{top}\n[assets.rig]\nkind = "bearings"\nsource = "data"\n'
         f"rate = 8192\nbaseline = {baseline}\n{extra}\n"
@@ -70,3 +78,29 @@ def same(first, second):
     """Two runs' results are equal, whatever their ids."""
     xr.testing.assert_equal(first, second)
     assert first.attrs["summary"] == second.attrs["summary"]
+
+
+def cli(*args):
+    """A command's exit status and output."""
+    result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
+    return result.exit_code, result.output
+
+
+@contextmanager
+def webhook(answer=lambda: 200):
+    """A webhook's URL on loopback, and the messages that it has accepted."""
+    heard = []
+
+    class Hook(BaseHTTPRequestHandler):
+        def do_POST(self):
+            message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            heard.extend([message] * (answer() == 200))
+            self.send_response(answer())
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Hook) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/secret", heard
+        finally:
+            server.shutdown()

@@ -23,6 +23,11 @@ _MODULES = {
     "hybrid.causal.couplings": ["fit_couplings"],
     "hybrid.causal.discovery": ["discover_graph"],
     "hybrid.causal.prescription": ["prescribe"],
+    "hybrid.detection.alarms": ["judge"],
+    "hybrid.vibration.conditions": ["find_conditions"],
+    "hybrid.vibration.measure": ["measure"],
+    "hybrid.vibration.normal": ["learn", "score"],
+    "hybrid.vibration.watch": ["watch"],
     "storage.signals": ["open_signals"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}

@@ -8,6 +8,7 @@ import numpy as np
 from hybrid.actuator import anchored, deep_sad, published
 from hybrid.actuator.motion import Motion, position_noise
 from hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
+from hybrid.actuator.stall import usual_currents
 
 _METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
     "anchored": (anchored.fit, anchored.apply),
@@ -21,12 +22,13 @@ _METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
 
 def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights:
     """Learn a method's weights, which are plain arrays, from healthy runs."""
-    if not (whole := [run for run in runs if not dead_signal(run)]):
+    if not (whole := [run for run in runs if not dead_signal(run) and np.ptp(run.position)]):
         raise ValueError(
-            f"{dead_signal(runs[0])} is flat or missing in the healthy runs; check `columns`"
+            f"{dead_signal(runs[0]) or 'position'} is flat or missing in the healthy runs; check `columns`"
         )
     runs = whole
-    return {"noise": np.array(position_noise(runs))} | _METHODS[method][0](runs, setup, seed)
+    shared = {"noise": np.array(position_noise(runs)), "currents": usual_currents(runs)}
+    return shared | _METHODS[method][0](runs, setup, seed)
 
 
 def apply(method: str, weights: Weights, run: Run, setup: Setup) -> Outcome:
@@ -58,15 +60,9 @@ def dead_signal(run: Run) -> str:
     """The signal, if any, that is missing, or stayed flat while the others show that the motor turned."""
     if run.lost:
         return run.lost
-    vector = run.current_vector()
     spread = np.sort(run.currents.std(axis=1))
     if np.ptp(run.position) == 0:
-        turning = spread[0] > 5 * np.diff(run.currents).std()
-        return (
-            "position"
-            if turning and abs((vector**2).mean()) < 0.5 * (np.abs(vector) ** 2).mean()
-            else ""
-        )
+        return ""  # at rest, or stalled
     # The three currents of a star sum to zero, so one that reads nothing leaves the others' sum.
     if spread[0] <= 0.1 * spread[1] and run.currents.sum(axis=0).std() >= 0.5 * spread[1]:
         return SIGNALS[int(run.currents.std(axis=1).argmin())]

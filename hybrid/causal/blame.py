@@ -9,7 +9,6 @@ whatever the order, the gains and the units.
 import numpy as np
 
 from hybrid.causal import exact, moments
-from hybrid.causal.graph import Graph
 
 ORDER = 8  # of the autoregression whose inverse spectrum is K
 MIN_GROWTH = 0.05
@@ -20,9 +19,8 @@ LEAD = 4.0  # standard errors by which a source must stand out
 def precision(baseline: np.ndarray) -> np.ndarray:
     """K, as weights that turn a block's moments (lag, i, j) into the diagonal of S K."""
     count = baseline.shape[-1]
-    mask = np.broadcast_to(np.arange(ORDER + 1) > 0, (count, count, ORDER + 1))
     gram = moments.toeplitz_gram(baseline, ORDER)
-    taps = moments.residual_taps(exact.solve(gram, Graph(("",) * count, mask, True)))
+    taps = moments.residual_taps(exact.autoregression(gram, count))
     flat = taps.transpose(0, 2, 1).reshape(count, -1)
     scale = np.sqrt(moments.variances(baseline))
     scales = np.outer(scale, scale)
@@ -63,8 +61,11 @@ def sources(growth: np.ndarray) -> list[int]:
     if len(growth) < 3:
         return []
     middle = np.median(growth, axis=0)
-    scatter = 1.4826 * np.median(np.abs(growth - middle), axis=0)
-    sure = np.abs(middle) > np.maximum(MIN_GROWTH, LEAD * 1.25 * scatter / np.sqrt(len(growth)))
+    # Shares, since a fault that grows from block to block is not thereby in doubt
+    share = growth / np.maximum(np.abs(growth).sum(axis=1, keepdims=True), 1e-12)
+    typical = np.median(share, axis=0)
+    error = 1.25 * 1.4826 * np.median(np.abs(share - typical), axis=0) / np.sqrt(len(growth))
+    sure = (np.abs(middle) > MIN_GROWTH) & (np.abs(typical) > LEAD * error)
     largest = middle[sure].max(initial=0)
     named = sure & (middle >= largest / 2)
     rivalled = middle.max() > largest or (middle[sure] < -largest / 2).any()

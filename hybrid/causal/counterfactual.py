@@ -1,8 +1,8 @@
 """What each block would have been under an intervention, keeping its own residuals.
 
 With B = I - A, the residuals are B y, and the counterfactual is G (H y + s B y). G inverts the
-links that propagate, H holds those whose causes stay as measured, and s rescales residuals.
-That is a filter of the recording, so it acts on moments as well as on samples.
+links that propagate, H holds those whose causes stay as measured, and s, a gain at each
+frequency, gives a restored channel's residual its baseline's spectrum. That is a filter of the recording, so it acts on moments as well as on samples.
 """
 
 from collections.abc import Mapping, Sequence
@@ -27,7 +27,7 @@ class Twin:
     graph: Graph
     coupling: np.ndarray
     baseline_coupling: np.ndarray
-    baseline_residual: np.ndarray  # variance, by channel
+    baseline_residual: np.ndarray  # smooth power, by (channel, frequency)
     days: Mapping[str, np.ndarray] = field(default_factory=dict)
 
 
@@ -84,15 +84,13 @@ class Altered:
         return [stored.response(drive[..., rows, :, :], cycles) / own for drive in drives]
 
     def scales(self, moments: np.ndarray) -> np.ndarray:
-        """The factor (part, block) of each part of the filter."""
-        scales = np.ones((1 + len(self.restored), len(moments)))
+        """The gain (part, block, frequency) of each part of the filter."""
+        scales = np.ones((1 + len(self.restored), len(moments), moments.shape[1] + 1))
         if self.restored:
-            now = stored.residual_variance(
-                moments, self.twin.coupling[self.restored], self.restored
-            )
-            scales[1:] = np.sqrt(
-                self.twin.baseline_residual[self.restored] / np.maximum(now, 1e-300)
-            ).T
+            now = stored.residual_spectra(moments, self.twin.coupling, self.restored)
+            least = 1e-7 * now.sum(axis=2, keepdims=True, dtype=float) + 1e-300
+            wanted = np.maximum(self.twin.baseline_residual[self.restored], 0)
+            scales[1:] = np.sqrt(wanted / np.maximum(now, least)).swapaxes(0, 1)
         return scales
 
 
@@ -156,14 +154,14 @@ def _stable(coupling: np.ndarray, paths: np.ndarray) -> np.ndarray:
 def power(altered: Altered, moments: np.ndarray, *, by_frequency: bool = False) -> np.ndarray:
     """Counterfactual power (block, scenario, channel[, frequency]) over the measured variance."""
     # The variance behind a filter needs no lag beyond the filter's own.
-    lags = None if by_frequency else int(min(altered.memory + 1, moments.shape[1]))
+    short = not (by_frequency or altered.restored)
+    lags = int(min(altered.memory + 1, moments.shape[1])) if short else None
     spectra = stored.cross_spectra(moments[:, :lags], smooth=by_frequency)
     blocks, bins, count, _ = spectra.shape
     groups = bins if by_frequency else 1
     own = np.einsum("bfcc->bcf", spectra).real.reshape(blocks, count, groups, -1).sum(axis=-1)
     result = np.repeat(own[:, None], len(altered.coupling), axis=1)
     rows, scales = np.flatnonzero(altered.changed), altered.scales(moments)
-    flat = np.ascontiguousarray(spectra).reshape(blocks, groups, -1).view(float).swapaxes(0, 1)
     step = max(1, _BATCH // (bins * count**2 * max(rows.size, 1)))
     for start in range(0, len(altered.coupling) if rows.size else 0, step):
         which = slice(start, start + step)
@@ -172,8 +170,9 @@ def power(altered: Altered, moments: np.ndarray, *, by_frequency: bool = False) 
         for p, q in combinations_with_replacement(range(len(parts)), 2):
             weights = np.multiply(parts[p].conj()[..., None], parts[q][..., None, :], order="C")
             weights = weights.reshape(-1, groups, bins // groups * count**2).view(float)
-            factor = (1 if p == q else 2) * scales[p] * scales[q]
-            total = total + flat @ weights.transpose(1, 2, 0) * factor[:, None]
+            scaled = spectra * (scales[p] * scales[q])[..., None, None] if q else spectra
+            flat = np.ascontiguousarray(scaled).reshape(blocks, groups, -1).view(float)
+            total = total + (1 if p == q else 2) * flat.swapaxes(0, 1) @ weights.transpose(1, 2, 0)
         result[:, which, rows] = np.moveaxis(total, 0, -1).reshape(blocks, -1, rows.size, groups)
     result = (
         np.maximum(result, 0)
@@ -190,11 +189,15 @@ def waveform(altered: Altered, block: np.ndarray, moments: np.ndarray) -> np.nda
     result = np.repeat(block[None] * ~altered.removed[:, None], len(altered.stable), axis=0)
     if altered.changed.any():
         signals, cycles = fft.rfft(block, size).T[..., None], fft.rfftfreq(size)
-        scales, pieces = altered.scales(moments[None])[:, 0], []
+        bins, pieces = fft.rfftfreq(2 * len(moments)), []
+        scales = np.array(
+            [np.interp(cycles, bins, gain) for gain in altered.scales(moments[None])[:, 0]]
+        )
         step = max(1, _BATCH // altered.coupling[..., 0].size)
         for start in range(0, cycles.size, step):
             parts = np.array(altered.filters(cycles[start : start + step]))
-            pieces.append(np.tensordot(scales, parts, 1) @ signals[start : start + step])
+            whole = np.einsum("pf,psfci->sfci", scales[:, start : start + step], parts)
+            pieces.append(whole @ signals[start : start + step])
         spectrum = np.concatenate(pieces, axis=1)[..., 0].swapaxes(1, 2)
         result[:, altered.changed] = fft.irfft(spectrum, size)[..., : block.shape[1]]
     result[~altered.stable] = np.nan

@@ -48,6 +48,13 @@ def solve(gram: np.ndarray, graph: Graph) -> np.ndarray:
     return _as_coupling(flat)
 
 
+def autoregression(gram: np.ndarray, channels: int) -> np.ndarray:
+    """The couplings by which every channel's past explains each one; one solve serves them all."""
+    past = np.arange(channels, len(gram))
+    weights = _solve(gram, past, gram[channels:, :channels])
+    return _as_coupling(np.pad(weights.T, ((0, 0), (channels, 0))))
+
+
 def standard_error(grams: np.ndarray, graph: Graph, coupling: np.ndarray) -> np.ndarray:
     """Cluster-robust errors, from the Gram matrix of each cluster of neighbouring samples."""
     gram, count = grams.sum(axis=0), len(grams)

@@ -4,6 +4,7 @@ Moments have the shape (..., lag, i, j) and hold the mean of ``y_i[t] * y_j[t - 
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 from scipy import fft
@@ -19,6 +20,15 @@ def lags_for(order: int) -> int:
 
 def taper(missing: np.ndarray) -> np.ndarray:
     """Weights of unit mean square that fade to zero at both ends and at each missing sample."""
+    return _taper(missing) if missing.any() else _plain_taper(missing.size)
+
+
+@lru_cache(maxsize=4)
+def _plain_taper(samples: int) -> np.ndarray:
+    return _taper(np.zeros(samples, bool))
+
+
+def _taper(missing: np.ndarray) -> np.ndarray:
     at = np.arange(missing.size)
     before = at - np.maximum.accumulate(np.where(missing, at, -1))
     after = np.minimum.accumulate(np.where(missing, at, at.size)[::-1])[::-1] - at
@@ -47,6 +57,16 @@ def variances(moments: np.ndarray) -> np.ndarray:
     return np.einsum("...ii->...i", moments[..., 0, :, :])
 
 
+def _parzen(lags: int, reach: int) -> np.ndarray:
+    """Parzen's lag window, which is zero from the lag `reach` on."""
+    share = np.minimum(np.arange(lags) / reach, 1)
+    return np.where(share < 0.5, 1 - 6 * share**2 + 6 * share**3, 2 * (1 - share) ** 3)
+
+
+def _bin_widths(lags: int) -> np.ndarray:
+    return np.pad(np.ones(lags - 1), 1, constant_values=0.5) / lags
+
+
 def cross_spectra(moments: np.ndarray, *, smooth: bool) -> np.ndarray:
     """Cross-spectra (..., frequency, i, j) from 0 to half the sample rate, summing to the moments.
 
@@ -54,14 +74,10 @@ def cross_spectra(moments: np.ndarray, *, smooth: bool) -> np.ndarray:
     Smooth ones are seen through Parzen's lag window, and are never negative.
     """
     lags = moments.shape[-3]
-    share = np.arange(lags) / lags
-    parzen = np.where(share < 0.5, 1 - 6 * share**2 + 6 * share**3, 2 * (1 - share) ** 3)
-    window = parzen if smooth else np.ones(lags)
+    window = _parzen(lags, lags) if smooth else np.ones(lags)
     window[0] = 0.5
     half = fft.rfft(moments * window[:, None, None], 2 * lags, axis=-3)
-    width = np.full(lags + 1, 1 / lags)
-    width[[0, -1]] /= 2
-    return (half + half.conj().swapaxes(-1, -2)) * width[:, None, None]
+    return (half + half.conj().swapaxes(-1, -2)) * _bin_widths(lags)[:, None, None]
 
 
 def toeplitz_gram(moments: np.ndarray, order: int) -> np.ndarray:
@@ -86,13 +102,16 @@ def residual_taps(coupling: np.ndarray) -> np.ndarray:
     return taps
 
 
-def residual_variance(moments: np.ndarray, rows: np.ndarray, effects: Sequence[int]) -> np.ndarray:
-    """Variance (block, effect) that these effects' rows of a coupling array leave unexplained."""
-    taps = -rows
-    taps[range(len(effects)), effects, 0] += 1
-    lags = taps.shape[2]
-    weights = np.array(
-        [taps[..., : lags - lag] @ taps[..., lag:].swapaxes(1, 2) for lag in range(lags)]
-    )
-    weights[1:] *= 2
-    return np.tensordot(moments[:, :lags], weights, axes=((1, 2, 3), (0, 2, 3)))
+def residual_spectra(
+    moments: np.ndarray, coupling: np.ndarray, effects: Sequence[int]
+) -> np.ndarray:
+    """Smooth power (block, effect, frequency) that couplings leave unexplained in these effects.
+
+    It is smoothed last, and over only the lags that are exact, so what cancels does so fully.
+    """
+    lags, order = moments.shape[1], coupling.shape[2] - 1
+    spectra = cross_spectra(moments, smooth=False)
+    gain = response(residual_taps(coupling)[list(effects)], fft.rfftfreq(2 * lags))
+    raw = ((gain @ spectra) * gain.conj()).real.sum(axis=-1).swapaxes(-1, -2)
+    own = fft.irfft(raw / _bin_widths(lags))[..., :lags] * _parzen(lags, lags - order)
+    return (2 * fft.rfft(own, 2 * lags).real - own[..., :1]) * _bin_widths(lags)

@@ -1,66 +1,139 @@
-"""Scores and alarm episodes from one channel's band levels. Nothing here looks ahead."""
+"""The one rule that turns scores into alarms, for every kind of asset. Nothing here looks ahead."""
+
+from dataclasses import astuple, dataclass, fields
 
 import numpy as np
+import xarray as xr
 
-THRESHOLD = 3.5
-CONFIRM = 3  # blocks in a row above the threshold
-CLEAR = 144  # scored blocks in a row without such a run
-MEMORY = 432  # blocks, out of alarm, that the reference follows
-_REFRESH = 24
-_FEW = 6  # widens the scatter of n blocks by 6 / n, much as Student's t would
-Bounds = tuple[np.ndarray | None, np.ndarray | None]
-_FLOOR = 0.2  # dB; the least scatter assumed, so that a very steady rig is not hair-triggered
-_ALLOWANCE = (3.0, 6.0)  # dB; the least and the most drift that the reference may follow
+LEVELS = ("alarm", "danger")
+_DAY = 86_400 * 10**9  # ns
+_REMEMBERED = 2**62 - 1  # one bit for each of the latest recordings
 
 
-def centre_and_spread(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The median over the first axis, and the standard deviation that the median deviation implies."""
-    middle = slice((len(values) - 1) // 2, len(values) // 2 + 1)
-    centre = np.sort(values.T).T[middle].mean(axis=0)
-    return centre, 1.4826 * np.sort(np.abs(values - centre).T).T[middle].mean(axis=0)
+@dataclass(frozen=True)
+class Rule:
+    """When odd recordings open an episode, and when it ends.
 
-
-def deviations(
-    levels: np.ndarray, healthy: np.ndarray, bounds: Bounds = (None, None)
-) -> np.ndarray:
-    """Each block's largest rise in any band over the healthy blocks' median, held within `bounds`.
-
-    The unit is their standard deviation. Few blocks would understate some band's by chance, so
-    none is taken as steadier than the typical band.
+    Attributes
+    ----------
+    opens
+        Pairs (k, n): an odd recording opens an episode if k of the last n are odd.
+    clears_after
+        Recordings in a row, none of which renewed the episode, that end it.
+    clears_slowly
+        (recordings, days): fewer do, if they are at least this many and span this long.
+    any_renews
+        Whether one odd recording renews an open episode. If not, it takes what opens one.
     """
-    centre, spread = centre_and_spread(healthy)
-    spread = np.maximum(spread, max(np.median(spread), _FLOOR)) * (1 + _FEW / len(healthy))
-    return ((levels - np.clip(centre, *bounds)) / spread).max(axis=1)
+
+    opens: tuple[tuple[int, int], ...]
+    clears_after: int
+    clears_slowly: tuple[int, float] | None = None
+    any_renews: bool = False
 
 
-def score_levels(
-    levels: np.ndarray, baseline: np.ndarray, threshold: float = THRESHOLD
-) -> tuple[np.ndarray, np.ndarray]:
-    """Score the blocks (block, band) that follow a baseline, and say which are in alarm.
+CONFIRM = 3
+VIBRATION = Rule(opens=((CONFIRM, CONFIRM), (12, 24)), clears_after=144, clears_slowly=(6, 14.0))
 
-    The score is the largest rise of any band, in standard deviations of recent healthy blocks.
-    Their median is the reference, but it follows a drift only a few dB above the baseline.
+
+@dataclass
+class Latch:
+    """Where one level stands on one channel, after the blocks that it has been shown."""
+
+    raised: int = 0
+    history: int = 0  # a bit for each finished recording, the latest lowest: 1 if it was odd
+    recording: int = -1  # the one in progress
+    votes: int = 0  # its odd blocks less its other blocks
+    quiet: int = 0  # recordings since the episode was last renewed
+    renewed: int = 0  # when that was, in ns
+
+    def advance(
+        self, odd: np.ndarray, recording: np.ndarray, time: np.ndarray, rule: Rule
+    ) -> np.ndarray:
+        """Go on through these judged blocks, and say after each whether the episode is open.
+
+        A recording counts once, and is odd if most of its blocks so far are.
+        """
+        raised = []
+        fewest, days = rule.clears_slowly or (rule.clears_after, 0)
+        times = time.astype("M8[ns]").astype(np.int64).tolist()
+        for is_odd, number, now in zip(odd.tolist(), recording.tolist(), times, strict=True):
+            if number != self.recording:
+                self.history = (self.history << 1 | (self.votes > 0)) & _REMEMBERED
+                self.recording, self.votes, self.quiet = number, 0, self.quiet + 1
+            self.votes += 1 if is_odd else -1
+            if self.votes > 0 and ((self.raised and rule.any_renews) or self._confirmed(rule)):
+                self.raised, self.quiet, self.renewed = 1, 0, now
+            elif self.quiet >= rule.clears_after or (
+                self.quiet >= fewest and now - self.renewed >= days * _DAY
+            ):
+                self.raised = 0
+            raised.append(self.raised)
+        return np.array(raised, bool)
+
+    def _confirmed(self, rule: Rule) -> bool:
+        return any(
+            (self.history % 2 ** (among - 1)).bit_count() + 1 >= needed
+            for needed, among in rule.opens
+        )
+
+
+def judge(
+    scores: xr.Dataset,
+    state: xr.DataArray | None = None,
+    *,
+    rule: Rule = VIBRATION,
+    danger_rule: Rule = VIBRATION,
+) -> tuple[xr.Dataset, xr.DataArray]:
+    """Raise and clear alarms. A block that has no score neither raises nor clears one.
+
+    Parameters
+    ----------
+    scores
+        ``score`` along (time, channel), ``threshold``, and ``recording`` along time, which
+        numbers the separate recordings. Optionally ``judged``, false for scores that are not to
+        count, and ``severe``, true where a block calls for action now.
+    state
+        What an earlier call returned, to go on from its last block.
+    rule, danger_rule
+        For the two levels.
+
+    Returns
+    -------
+    verdicts : xarray.Dataset
+        ``judged``, ``alarm`` and ``danger`` along (time, channel). ``alarm`` stays true in danger.
+    state : xarray.DataArray
+        Whole numbers along (level, channel, field).
     """
-    base, scatter = centre_and_spread(baseline)
-    ceiling = base + np.clip(6 * scatter, *_ALLOWANCE)
-    scores, alarms = np.empty(len(levels)), np.zeros(len(levels), bool)
-    history, streak, hold = baseline[-MEMORY:], 0, 0
-    for start in range(0, len(levels), _REFRESH):
-        part = slice(start, start + _REFRESH)
-        scores[part] = deviations(levels[part], history, (base, ceiling))
-        for index, above in enumerate((scores[part] > threshold).tolist(), start):
-            streak = streak + 1 if above else 0
-            hold = CLEAR if streak >= CONFIRM else max(hold - 1, 0)
-            alarms[index] = hold > 0
-        history = np.concatenate([history, levels[part][~alarms[part]]])[-MEMORY:]
-    return scores, alarms
-
-
-def carry(values: np.ndarray, known: np.ndarray) -> np.ndarray:
-    """Values given only where `known`, held until the next; zero before the first."""
-    return np.concatenate([np.zeros((1, *values.shape[1:]), values.dtype), values])[
-        np.cumsum(known)
-    ]
+    score = scores["score"].transpose("time", "channel")
+    judged = score.notnull() & scores.get("judged", True)
+    odd = score > scores["threshold"]
+    evidence = odd.values, (odd & scores.get("severe", False)).values
+    recording, time = scores["recording"].values, scores["time"].values
+    memory = (
+        np.tile(astuple(Latch()), (len(LEVELS), score.shape[1], 1))
+        if state is None
+        else state.values.copy()
+    )
+    raised = np.zeros((len(LEVELS), *score.shape), bool)
+    for level, level_rule in enumerate((rule, danger_rule)):
+        for channel, counts in enumerate(judged.values.T):
+            latch = Latch(*memory[level, channel].tolist())
+            before = bool(latch.raised)
+            after = latch.advance(
+                evidence[level][counts, channel], recording[counts], time[counts], level_rule
+            )
+            raised[level, :, channel] = np.append(before, after)[np.cumsum(counts)]
+            memory[level, channel] = astuple(latch)
+    verdicts = xr.Dataset(
+        {
+            "judged": judged,
+            "alarm": (score.dims, raised[0] | raised[1]),
+            "danger": (score.dims, raised[1]),
+        }
+    )
+    names = {"level": list(LEVELS), "field": [field.name for field in fields(Latch)]}
+    return verdicts, xr.DataArray(memory, names, ("level", "channel", "field"))
 
 
 def episodes(alarm: np.ndarray) -> np.ndarray:
@@ -68,18 +141,6 @@ def episodes(alarm: np.ndarray) -> np.ndarray:
     return np.flatnonzero(np.diff(alarm, prepend=False, append=False)).reshape(-1, 2)
 
 
-def unsteadiness(baseline: np.ndarray) -> tuple[str, float] | None:
-    """A "trend" or "step" inside a baseline (block, band) and its size in dB, if it has one."""
-    count = len(baseline)
-    if count < 12:
-        return None
-    change = np.median(baseline[-count // 4 :], axis=0) - np.median(baseline[: count // 4], axis=0)
-    noise = np.maximum(centre_and_spread(np.diff(baseline, axis=0))[1] / 2**0.5, _FLOOR)
-    band = int(np.argmax(np.abs(change) / noise))
-    if abs(change[band]) < max(1.0, 3 * noise[band]):
-        return None
-    level = baseline[:, band] - baseline[:, band].mean()
-    before = np.arange(1, count)
-    by_step = (np.cumsum(level)[:-1] ** 2 * count / (before * (count - before))).max()
-    by_trend = np.corrcoef(level, np.arange(count))[0, 1] ** 2 * (level**2).sum()
-    return "step" if by_step > by_trend else "trend", float(change[band])
+def last_start(flags: np.ndarray) -> int:
+    """Where the last run of true values starts."""
+    return int(episodes(flags)[-1, 0])

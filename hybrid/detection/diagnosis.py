@@ -63,9 +63,9 @@ def line_strengths(spectrum: np.ndarray, bins: np.ndarray) -> np.ndarray:
     return 10 * (np.log10(np.maximum(ratio, 1)) * weights).sum(-1) / np.maximum(weights.sum(-1), 1)
 
 
-def diagnose(strengths: np.ndarray, baseline: np.ndarray) -> np.ndarray:
-    """Each block's defect, or "cannot tell", from the line strengths (block, defect) up to it."""
-    rise = np.pad(strengths - np.median(baseline, axis=0), ((RECENT, 0), (0, 0)))
+def diagnose(rises: np.ndarray) -> np.ndarray:
+    """Each block's defect, or "cannot tell", from its and earlier lines' rises (block, defect) in dB."""
+    rise = np.pad(rises, ((RECENT, 0), (0, 0)))
     recent = np.sort(np.lib.stride_tricks.sliding_window_view(rise, RECENT, axis=0))[
         1:, :, RECENT // 2
     ]

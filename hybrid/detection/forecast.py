@@ -35,8 +35,6 @@ def forecast(
     """
     if len(rms) < MIN_BLOCKS or limit <= healthy:
         return None
-    if np.median(rms[-3:]) >= limit:
-        return 0.0, 0.0, 0.0
     excess, target = rms**2 - healthy**2, limit**2 - healthy**2
     logs = np.log(np.maximum(excess, 0.05 * healthy**2))
     spans = [slice(-max(MIN_BLOCKS, len(rms) // part), None) for part in (1, 2, 4)]

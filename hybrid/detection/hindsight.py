@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hybrid.detection.alarms import CLEAR, CONFIRM, episodes
+from hybrid.detection.alarms import CONFIRM, VIBRATION, episodes
 from hybrid.detection.auc import auc
 
 
@@ -18,7 +18,7 @@ def three_sigma(values: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, n
     )
     above = np.pad(deviations > 3, ((CONFIRM - 1, 0), (0, 0)))
     confirmed = sliding_window_view(above, CONFIRM, axis=0).min(axis=2).max(axis=1)
-    held = np.convolve(confirmed, np.ones(CLEAR, bool))[: len(values)]
+    held = np.convolve(confirmed, np.ones(VIBRATION.clears_after, bool))[: len(values)]
     return np.fmax.reduce(deviations, axis=1), held
 
 

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hybrid.detection.alarms import carry
+from hybrid.detection.alarms import Rule
 
 CLEAR = 10  # quiet runs in a row that end an episode
 _CHANCE = 1e-5  # that a healthy run opens one
@@ -30,12 +30,7 @@ def persistence(rate: float) -> int:
     return next(k for k in range(2, 1000) if (k + 1) * rate**k <= _CHANCE)
 
 
-def persist(odd: np.ndarray, watched: np.ndarray, rate: float) -> np.ndarray:
-    """Whether the asset is in alarm after each run, given which crossed the threshold and which count."""
-    needed, odd = persistence(rate), odd[watched]
-    alarm = np.zeros(odd.size, bool)
-    for index in range(odd.size):
-        opens = odd[max(0, index - needed) : index + 1].sum() >= needed
-        lasts = index and alarm[index - 1] and odd[max(0, index - CLEAR + 1) : index + 1].any()
-        alarm[index] = opens or lasts
-    return carry(alarm, watched)
+def rule(rate: float) -> Rule:
+    """The rule for runs that are odd by chance at this rate."""
+    needed = persistence(rate)
+    return Rule(opens=((needed, needed + 1),), clears_after=CLEAR, any_renews=True)

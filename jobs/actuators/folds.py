@@ -1,7 +1,6 @@
 """An actuator's runs in order: which are learnt from, and which fold's model scores each."""
 
 import math
-import re
 import zlib
 from dataclasses import dataclass
 from fnmatch import fnmatch
@@ -13,6 +12,7 @@ from jobs.actuators.tasks import StoredRun
 from jobs.blocks import Blocks
 from jobs.settings import Actuator
 from jobs.site import Asset
+from jobs.words import numbers_in_order
 from storage.readers.files import run_name
 from storage.signals import Signals
 
@@ -42,7 +42,7 @@ def _runs(asset: Asset[Actuator], seen: Signals) -> tuple[list[str], np.ndarray,
         rows,
         key=lambda name: (
             int(times[rows[name][0]].astype(np.int64)),
-            re.sub(r"\d+", lambda number: number[0].zfill(20), name),
+            numbers_in_order(name),
         ),
     )
     unit = (

@@ -9,6 +9,7 @@ import xarray as xr
 
 from hybrid.actuator.runs import Motor, Setup, blind_spots
 from hybrid.detection import thresholds
+from hybrid.detection.alarms import CONFIRM, Rule, judge
 from hybrid.detection.auc import FALSE_POSITIVE_RATES
 from jobs.actuators import tasks
 from jobs.actuators.folds import Folds, deal
@@ -30,6 +31,9 @@ _LSTM_GRID = [
     {"layers": a, "hidden": b, "learning_rate": c}
     for a, b, c in product((1, 2), (8, 16), (0.01, 0.001))
 ]
+_SEVERE_FRICTION = 0.7  # friction_change that calls for action now
+_DANGER = Rule(opens=((CONFIRM, CONFIRM),), clears_after=thresholds.CLEAR)
+_STALL = Rule(opens=((1, 1),), clears_after=thresholds.CLEAR)  # no chance brings one about
 _TOGETHER = 24  # runs scored in one task
 
 
@@ -107,7 +111,7 @@ def _score(
     score = np.full((*shape, windows), np.nan, np.float32)
     found = {name: np.full(shape, np.nan) for name in ("run_score", "friction_change", "rmse")}
     found |= {name: np.full(shape, "", object) for name in ("sign", "dead")}
-    found["missing"] = np.zeros(shape, int)
+    found |= {"missing": np.zeros(shape, int), "stalled": np.zeros(shape, bool)}
     cells = list(product(range(len(methods)), np.flatnonzero(folds.fold >= 0)))
     steps = [
         Step.of(tasks.judge, models[methods[m], folds.epoch[row], folds.fold[row]], folds.runs[row])
@@ -121,22 +125,49 @@ def _score(
     return found | {"score": score}
 
 
-def _alarms(folds: Folds, run_score: np.ndarray, rate: float) -> dict[str, np.ndarray]:
+def _episodes(odd: np.ndarray, severe: np.ndarray, judged: np.ndarray, rule: Rule) -> np.ndarray:
+    """The shared rule's (alarm, danger) after each run."""
+    dims = ("time", "channel")
+    scores = xr.Dataset(
+        {
+            "score": (dims, np.where(judged, odd, np.nan)[:, None]),
+            "severe": (dims, severe[:, None]),
+            "recording": ("time", np.arange(odd.size)),
+            "threshold": 0.5,
+        }
+    )
+    verdicts = judge(scores, rule=rule, danger_rule=_DANGER)[0]
+    return np.array([verdicts[level].values[:, 0] for level in ("alarm", "danger")])
+
+
+def _alarms(folds: Folds, found: dict[str, np.ndarray], rate: float) -> dict[str, np.ndarray]:
     """Thresholds from each epoch's healthy runs, and the alarms that follow."""
-    threshold, lasting = np.full(run_score.shape, np.nan), np.zeros(len(folds.runs), bool)
-    told = np.isfinite(run_score[0])
+    run_score, stalled = found["run_score"], found["stalled"][0] & ~folds.training
+    threshold, lasting = np.full(run_score.shape, np.nan), np.zeros((2, len(folds.runs)), bool)
+    told, severe = np.isfinite(run_score[0]), found["friction_change"][0] > _SEVERE_FRICTION
     for rows in (folds.epoch == number for number in np.unique(folds.epoch)):
         for scores, into in zip(run_score, threshold, strict=True):
             into[rows] = thresholds.threshold(
                 scores[rows & folds.training & np.isfinite(scores)], rate
             )
-        odd, watched = run_score[0] > threshold[0], told & ~folds.training
-        lasting[rows] = thresholds.persist(odd[rows], watched[rows], rate)
+        odd, watched = run_score[0] > threshold[0], (told | stalled) & ~folds.training
+        lasting[:, rows] = _episodes(
+            odd[rows], severe[rows], (watched & ~stalled)[rows], thresholds.rule(rate)
+        )
+        lasting[:, rows] |= _episodes(stalled[rows], stalled[rows], watched[rows], _STALL)
     alarm = run_score > threshold
     verdict = np.select(
-        [np.isnan(threshold[0]), ~told, alarm[0]], ["learning", "cannot tell", "odd"], "healthy"
+        [stalled, np.isnan(threshold[0]), ~told, alarm[0]],
+        ["stalled", "learning", "cannot tell", "odd"],
+        "healthy",
     )
-    return {"threshold": threshold, "alarm": alarm, "asset_alarm": lasting, "verdict": verdict}
+    return {
+        "threshold": threshold,
+        "alarm": alarm,
+        "asset_alarm": lasting[0],
+        "asset_danger": lasting[1],
+        "verdict": verdict,
+    }
 
 
 def _rmse(folds: Folds, by_run: np.ndarray, count: int) -> np.ndarray:
@@ -180,7 +211,7 @@ def analyse(work: Work, asset: Asset[Actuator], seen: Signals) -> tuple[xr.Datas
         "sign": found["sign"][0],
         "friction_change": np.where(told, found["friction_change"][0], np.nan),
         "rmse": _rmse(folds, found["rmse"], settings.folds),
-        **_alarms(folds, found["run_score"], settings.false_alarm_rate),
+        **_alarms(folds, found, settings.false_alarm_rate),
     }
     values |= _compare(work, values, labels)
     attrs = {"cannot_reveal": ", ".join(blind_spots(seen.layout.channels))}
@@ -196,5 +227,5 @@ def analyse(work: Work, asset: Asset[Actuator], seen: Signals) -> tuple[xr.Datas
         values["position"] = views[0]["position"]
         values["reconstruction"] = [view["reconstruction"] for view in views]
         attrs["focus"] = folds.names[worst]
-    summary = summarise(asset, seen, values, folds.epoch, found["dead"][0], labels)
+    summary = summarise(asset, seen, values, folds, found["dead"][0], labels)
     return schema.build(schema.ACTUATOR, values).assign_attrs(attrs), summary

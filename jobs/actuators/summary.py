@@ -2,12 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from hybrid.actuator.runs import blind_spots
 from hybrid.detection import alarms, thresholds
+from hybrid.detection.rhythm import usual_gap
+from jobs.actuators.folds import Folds
 from jobs.actuators.labels import Labels
 from jobs.settings import Actuator
 from jobs.site import Asset
@@ -38,7 +41,8 @@ def _notes(
         yield f"Dropouts in {counted(count, 'run')}."
     healthy = np.where(training, values["run_score"][0], np.nan)
     if np.isfinite(healthy).sum() > 4:
-        centre, spread = alarms.centre_and_spread(healthy[np.isfinite(healthy)])
+        centre = np.nanmedian(healthy)
+        spread = 1.4826 * np.nanmedian(np.abs(healthy - centre))
         if values["method"][0] == "anchored" and np.nanmax(healthy) > centre + _OUTLIER * spread:
             yield f"{values['run'][np.nanargmax(healthy)]} is learnt from as healthy but is unlike the others, which raises the threshold; check it."
     if labels.unknown:
@@ -51,59 +55,106 @@ def _notes(
         yield f"Learnt from as healthy but labelled faulty: {counted(len(wrong), 'run')}, such as {wrong[0]}."
 
 
+def _mark(asset: Asset[Actuator], values: dict[str, Any], row: int) -> str:
+    """A run's time on the site's clock, or its name if it has none."""
+    time = iso(values["run_time"][row])
+    return clock(time, asset.timezone) if time else str(values["run"][row])
+
+
+def _tally(verdicts: np.ndarray, word: str) -> str:
+    count = int((verdicts == word).sum())
+    return f"{count} of the last {counted(len(verdicts), 'run')} {'is' if count == 1 else 'are'} {word}"
+
+
+def _in_alarm(asset: Asset[Actuator], values: dict[str, Any], recent: np.ndarray) -> Summary:
+    start, verdicts = alarms.last_start(values["asset_alarm"]), values["verdict"][recent]
+    opening = f"In alarm since {_mark(asset, values, start)}"
+    if "stalled" in verdicts[-thresholds.CLEAR :]:
+        defect = "stall"
+        sentence = f"{opening}: {_tally(verdicts, 'stalled')}. The position froze while current flowed, so it is jammed or its encoder is dead."
+    else:
+        odd = recent[verdicts == "odd"]
+        defect = Counter(values["sign"][odd]).most_common(1)[0][0]
+        sentence = f"{opening}: {_tally(verdicts, 'odd')}."
+        if defect == "friction":
+            sentence += f" Dry friction is up by about {np.median(values['friction_change'][odd[-5:]]):.0%}."
+        elif defect:
+            sentence += f" What stands out is {defect}."
+    if danger := values["asset_danger"][-1]:
+        sentence += f" In danger since {_mark(asset, values, alarms.last_start(values['asset_danger']))}: act now."
+    else:
+        sentence += " Check it." if defect == "stall" else " Plan work."
+    since, level = iso(values["run_time"][start]), "danger" if danger else "alarm"
+    return Summary("alarm", sentence, since, level, defect=defect or "cannot tell")
+
+
+def _verdict(
+    asset: Asset[Actuator], values: dict[str, Any], folds: Folds, dead: np.ndarray
+) -> Summary:
+    """Health from the first method, over the runs since the last event."""
+    live = folds.epoch == len(asset.past_events())
+    told = live & (np.isfinite(values["run_score"][0]) | (values["verdict"] == "stalled"))
+    recent = np.flatnonzero(told & ~values["training"])[-_RECENT:]
+    if live.any() and values["asset_alarm"][-1]:
+        return _in_alarm(asset, values, recent)
+    if not live.any() or np.isnan(values["threshold"][0, -1]):
+        have = (live & values["training"] & (told | (values["run_fold"] < 0))).sum()
+        needed = thresholds.runs_needed(asset.settings.false_alarm_rate)
+        return Summary("learning", f"Learning, {have} of {needed} healthy runs.")
+    last, short = np.flatnonzero(told)[-1], folds.lengths < asset.settings.window
+    broken = last + np.flatnonzero(dead[last:] != "")
+    cut_off = last + np.flatnonzero(short[last:])
+    if broken.size or cut_off.size >= alarms.CONFIRM:  # one may merely be half written
+        start = broken[0] if broken.size else cut_off[0]
+        why = (
+            f"sensor {dead[start]} is dead" if broken.size else "the runs are shorter than a window"
+        )
+        return Summary(
+            "unknown",
+            f"Not judged since {_mark(asset, values, start)}: {why}.",
+            iso(values["run_time"][start]),
+        )
+    sentence = (
+        f"No alarm: {_tally(values['verdict'][recent], 'odd')}."
+        if recent.size
+        else "No alarm; no run has come since the healthy ones."
+    )
+    if (at_rest := last + np.flatnonzero(~told[last:] & ~short[last:])).size:
+        still, judged = (_mark(asset, values, row) for row in (at_rest[0], last))
+        sentence = f"Standing still since {still}. It was healthy when last judged, at {judged}. {sentence}"
+    return Summary("healthy", sentence)
+
+
 def summarise(
     asset: Asset[Actuator],
     seen: Signals,
     values: dict[str, Any],
-    epoch: np.ndarray,
+    folds: Folds,
     dead: np.ndarray,
     labels: Labels,
 ) -> Summary:
-    """Health from the first method, over the runs since the last event."""
+    """Health, with the alarm's episodes, the sensors' faults and notes."""
     names, times = values["run"], values["run_time"]
-    live = epoch == len(asset.past_events())
-    told = live & np.isfinite(values["run_score"][0])
-    recent = np.flatnonzero(told & ~values["training"])[-_RECENT:]
-    odd = recent[values["alarm"][0, recent]]
-    spans = alarms.episodes(values["asset_alarm"])
+    live = folds.epoch == len(asset.past_events())
     marks = [iso(time) or name for time, name in zip(times, names, strict=True)]
-    episodes = [
-        Episode(
-            "runs",
-            marks[start],
-            marks[stop] if stop < len(marks) else None if live[-1] else marks[-1],
-        )
-        for start, stop in spans
-    ]
-    since, defect = None, "cannot tell"
-    tally = f"{len(odd)} of the last {counted(len(recent), 'run')} {'is' if len(odd) == 1 else 'are'} odd"
-    if not live.any() or np.isnan(values["threshold"][0, -1]):
-        have = (live & values["training"] & (told | (values["run_fold"] < 0))).sum()
-        health, sentence = (
-            "learning",
-            f"Learning, {have} of {thresholds.runs_needed(asset.settings.false_alarm_rate)} healthy runs.",
-        )
-    elif values["asset_alarm"][-1]:
-        health, since = "alarm", iso(times[spans[-1, 0]])
-        sentence = f"In alarm since {clock(since, asset.timezone) if since else names[spans[-1, 0]]}: {tally}."
-        if sign := Counter(values["sign"][odd]).most_common(1)[0][0]:
-            defect = sign
-            sentence += (
-                f" Dry friction is up by about {np.median(values['friction_change'][odd[-5:]]):.0%}."
-                if sign == "friction"
-                else f" What stands out is {sign}."
-            )
-    else:
-        health, sentence = (
-            "healthy",
-            f"No alarm: {tally}."
-            if recent.size
-            else "No alarm; no run has come since the healthy ones.",
-        )
-    broken = sorted({name for name in dead[live][-1:] if name})
-    latest = seen.blocks["ingested" if np.isnat(times).all() else "time"].max().to_datetime64()
-    return Summary(
-        health=health, since=since, sentence=sentence, last_data=iso(latest), count=len(names), defect=defect,
-        sensors={name: f"Sensor {name} is dead in the latest run, so runs cannot be judged." for name in broken},
-        notes=list(_notes(asset, seen, values, labels)), episodes=episodes,
-    )  # fmt: skip
+    ends = [*marks, None if live[-1] else marks[-1]]
+    arrivals = np.sort(
+        seen.current["ingested" if np.isnat(times).all() else "time"].dropna().to_numpy()
+    )
+    return replace(
+        _verdict(asset, values, folds, dead),
+        last_data=iso(arrivals[-1]),
+        last_file=names[-1],
+        usual_gap_hours=usual_gap(arrivals),
+        count=len(names),
+        sensors={
+            name: f"Sensor {name} is dead in the latest run, so runs cannot be judged."
+            for name in dead[live][-1:]
+            if name
+        },
+        notes=list(_notes(asset, seen, values, labels)),
+        episodes=[
+            Episode("runs", marks[start], ends[stop])
+            for start, stop in alarms.episodes(values["asset_alarm"])
+        ],
+    )

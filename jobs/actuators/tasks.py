@@ -58,7 +58,7 @@ class Model:
 
 def judge(model: Model, stored: StoredRun, whole: bool = False) -> Arrays:
     """A run's scores; if `whole`, its position and reconstruction too."""
-    from hybrid.actuator import methods
+    from hybrid.actuator import methods, stall
 
     run, weights = stored.load(), model.training.result(stored.blocks.folder)
     outcome = methods.apply(model.method, weights, run, model.setup)
@@ -76,6 +76,7 @@ def judge(model: Model, stored: StoredRun, whole: bool = False) -> Arrays:
         "rmse": methods.rmse(run, outcome),
         "sign": outcome.sign,
         "missing": (~run.known).sum(),
+        "stalled": stall.is_stalled(weights, run, model.setup),
         "dead": methods.dead_signal(run),
     }
     return {name: np.asarray(value) for name, value in found.items()}

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
+import xarray as xr
 
-from hybrid.causal.graph import index_of
-from hybrid.detection import alarms, hindsight
+from hybrid.detection import hindsight
+from hybrid.detection.alarms import CONFIRM, judge, last_start
 from hybrid.detection.forecast import forecast
-from jobs.bearings.scoring import Scored
+from hybrid.vibration.drift import MEMORY
 from jobs.bearings.study import Study
 
 _HOUR = np.timedelta64(3600, "s")
@@ -15,32 +16,40 @@ _HORIZON = 0.2  # of the life before a failure, unless the user gives hours
 _FARTHEST = 24 * 3650.0  # h
 
 
-def forecasts(study: Study, scored: Scored) -> dict[str, Any]:
-    """When each channel that has a limit and a trend reaches the limit."""
-    wanted, life, rms = study.asset.settings.limit, study.life, study.survey["rms"]
-    if wanted is None:
+def _passed(found: xr.Dataset, channel: int, rows: np.ndarray, limit: float) -> int | None:
+    """The row in which the RMS passed its limit, if it is still taken to be past it."""
+    over = found["over_limit"].isel(time=rows, channel=[channel])
+    marks = found[["recording"]].isel(time=rows).assign(score=over * 1.0, threshold=0.5)
+    lasting = judge(marks)[0]["alarm"].values[:, 0]
+    if lasting[-1]:
+        return int(rows[last_start(over.values[: last_start(lasting) + 1, 0])])
+    recently = np.median(found["rms"].values[rows[-CONFIRM:], channel]) > limit and over.any()
+    return int(rows[last_start(over.values[:, 0])]) if recently else None
+
+
+def forecasts(study: Study, found: xr.Dataset) -> dict[str, Any]:
+    """When each channel's RMS passed its limit, or, given a trend, will."""
+    history, life, limits = study.history, study.lives[-1], np.asarray(study.options.limit)
+    if history.asset.settings.limit is None:
         return {}
-    limits = np.full(len(study.channels), np.nan)
-    for name, limit in (
-        wanted if isinstance(wanted, dict) else dict.fromkeys(study.channels, wanted)
-    ).items():
-        limits[index_of(name, study.channels)] = limit
     times = np.full((3, len(limits)), np.datetime64("NaT"), "M8[ns]")
-    regime = life.current
-    for channel in np.flatnonzero(np.isfinite(limits)) if regime else ():
-        assert regime
-        rows, learnt = (rows[life.ok[rows, channel]] for rows in (regime.later, regime.baseline))
+    for channel in np.flatnonzero(np.isfinite(limits)).tolist():
+        rows = life.span.start + np.flatnonzero(history.ok[life.span, channel])
+        if rows.size and (passed := _passed(found, channel, rows, limits[channel])) is not None:
+            times[:, channel] = history.times[passed]
+            continue
+        learnt, rows = (
+            rows[mask[rows]]
+            for mask in (found["in_baseline"].values, found["judged"].values[:, channel])
+        )
         if not (rows.size and learnt.size):
             continue
-        alarm = scored.alarm[rows, channel]
-        rows = rows[alarms.episodes(alarm)[-1, 0] :] if alarm[-1] else rows[-alarms.MEMORY :]
-        hours = (study.times[rows] - study.times[rows[-1]]) / _HOUR
-        if ahead := forecast(
-            hours, rms[rows, channel], np.median(rms[learnt, channel]), limits[channel]
-        ):
-            times[:, channel] = study.times[rows[-1]] + (
-                np.minimum(ahead, _FARTHEST) * 3600
-            ).astype("m8[s]")
+        alarm, rms = found["alarm"].values[rows, channel], history.rms[:, channel]
+        rows = rows[last_start(alarm) :] if alarm[-1] else rows[-MEMORY:]
+        hours = (history.times[rows] - history.times[rows[-1]]) / _HOUR
+        if ahead := forecast(hours, rms[rows], np.median(rms[learnt]), limits[channel]):
+            seconds = np.clip(np.multiply(ahead, 3600), 1, _FARTHEST * 3600)
+            times[:, channel] = history.times[rows[-1]] + seconds.astype("m8[s]")
     return {
         "limit": limits,
         "forecast_low": times[0],
@@ -49,49 +58,64 @@ def forecasts(study: Study, scored: Scored) -> dict[str, Any]:
     }
 
 
-def _indicators(study: Study, scored: Scored) -> dict[str, tuple[np.ndarray, np.ndarray]]:
-    """Each indicator's score and alarm by block, for the asset as a whole."""
-    life, rms = study.life, np.where(study.life.ok, study.survey["rms"], np.nan)
-    found = {"residual": (np.fmax.reduce(scored.score, axis=1), scored.alarm.max(axis=1))}
-    for name in ("coupling drift", "rms") if "block_coupling" in study.fits else ("rms",):
-        score, alarm = np.full(len(rms), np.nan), np.zeros(len(rms), bool)
-        for regime, baseline in zip(life.regimes, study.baselines, strict=True):
-            values = rms[:, baseline.kept]
-            if name == "coupling drift":
-                path = study.fits["block_coupling"][:, baseline.kept][:, :, baseline.kept]
-                scale = np.nanmedian(values[regime.baseline], axis=0)
-                drift = (path - np.nanmean(path[regime.baseline], axis=0)) * (
-                    scale / scale[:, None]
-                )[..., None]
-                values = np.sqrt((drift**2).sum(axis=(2, 3)))
-            if regime.later.size:
-                deviations, raised = hindsight.three_sigma(
-                    values[regime.later], values[regime.baseline]
-                )
-                score[regime.later], alarm[regime.later] = deviations, raised
-        found[name] = score, alarm
-    return found
+def _by_plain_rule(study: Study, name: str) -> tuple[np.ndarray, np.ndarray]:
+    """The RMS's or the coupling drift's score and alarm by block, at three standard deviations."""
+    rms = np.where(study.history.ok, study.history.rms, np.nan)
+    score, alarm = np.full(len(rms), np.nan), np.zeros(len(rms), bool)
+    for life in (life for life in study.lives if life.complete):
+        kept, learnt = life.normals[-1]["kept"].values, life.stages[-1].rows
+        values, later = rms[:, kept], slice(life.stages[-1].start, life.span.stop)
+        if name == "coupling drift":
+            path = study.fits["block_coupling"][:, kept][:, :, kept]
+            scale = np.nanmedian(values[learnt], axis=0)
+            drift = (path - np.nanmean(path[learnt], axis=0)) * (scale / scale[:, None])[..., None]
+            values = np.sqrt((drift**2).sum(axis=(2, 3)))
+        if len(values[later]):
+            score[later], alarm[later] = hindsight.three_sigma(values[later], values[learnt])
+    return score, alarm
 
 
-def hindsights(study: Study, scored: Scored) -> dict[str, Any]:
-    """Lead time, false alarms and AUC of each indicator, over the life that ends in each failure."""
-    asset = study.asset
+def _warnings(study: Study, found: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    """Each indicator's score and alarm by block, had it alone watched the asset."""
+    warnings = {}
+    for name in found["indicator"].values.tolist():
+        alone = found[["recording", "threshold", "judged"]].assign(
+            score=found["indicator_score"].sel(indicator=name)
+        )
+        alarm = np.concatenate(
+            [judge(alone.isel(time=life.span))[0]["alarm"] for life in study.lives]
+        )
+        warnings[name] = np.fmax.reduce(alone["score"].values, axis=1), np.any(alarm, axis=1)
+    for name in ("rms", "coupling drift") if "block_coupling" in study.fits else ("rms",):
+        warnings[name] = _by_plain_rule(study, name)
+    return warnings
+
+
+def hindsights(study: Study, found: xr.Dataset) -> dict[str, Any]:
+    """Lead time, false alarms and AUC of each indicator, over the life that ends in each failure.
+
+    Coupling drift joins the indicators here, though it has no ``indicator_score``.
+    """
+    asset, times = study.history.asset, study.history.times
     if not asset.settings.failures:
         return {}
     failures = np.unique([asset.utc(time) for time in asset.settings.failures]).astype("M8[ns]")
-    indicators, judged = _indicators(study, scored), np.zeros(len(study.times), bool)
-    for regime in study.life.regimes:
-        judged[regime.later] = True
-    table = np.full((3, len(indicators), len(failures)), np.nan)
+    warnings = _warnings(study, found)
+    judged = (found["judged"].any("channel") & ~found["in_baseline"]).values
+    table = np.full((3, len(warnings), len(failures)), np.nan)
     for column, failure in enumerate(failures):
-        lived = failures.searchsorted(study.times) == column
+        lived = failures.searchsorted(times) == column
         if (rows := lived & judged).any():
-            hours = (failure - study.times) / _HOUR
+            hours = (failure - times) / _HOUR
             horizon = asset.settings.horizon_hours or _HORIZON * hours[lived].max()
-            for row, (score, alarm) in enumerate(indicators.values()):
-                table[:, row, column] = hindsight.judge(
-                    hours[rows], score[rows], alarm[rows], horizon
-                )
-    return {"indicator": list(indicators), "failure": failures} | dict(
-        zip(("lead_time", "false_alarms", "failure_auc"), table, strict=True)
-    )
+            for row, (score, alarm) in enumerate(warnings.values()):
+                if np.isfinite(score[rows]).any():
+                    table[:, row, column] = hindsight.judge(
+                        hours[rows], score[rows], alarm[rows], horizon
+                    )
+    return {
+        "indicator": list(warnings),
+        "indicator_score": found["indicator_score"].reindex(indicator=list(warnings)).values,
+        "failure": failures,
+        **dict(zip(("lead_time", "false_alarms", "failure_auc"), table, strict=True)),
+    }

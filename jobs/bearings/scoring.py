@@ -1,110 +1,79 @@
-"""Scores, alarms, blame and diagnoses for every block, from Dask's pass over the residuals."""
-
-import re
-from dataclasses import dataclass
+"""Verdicts and diagnoses for every block, from Dask's passes over the indicators and the samples."""
 
 import numpy as np
+import xarray as xr
 
-from hybrid.causal.graph import index_of
-from hybrid.detection import alarms, diagnosis, windows
-from hybrid.detection.diagnosis import DEFECTS, Geometry
-from jobs.bearings import tasks
-from jobs.bearings.study import Study
-from jobs.settings import Bearings
+from hybrid.detection import diagnosis
+from hybrid.vibration.twin import HealthyTwin
+from hybrid.vibration.variables import as_dataset
+from hybrid.vibration.watch import conclude
+from jobs.bearings import declared, tasks
+from jobs.bearings.study import Study, together
 from jobs.work import Step, Work
 
-_IMS = Geometry(
-    rollers=16, roller_diameter=0.331, pitch_diameter=2.815, contact_angle=15.17
-)  # Rexnord ZA-2115
 
-
-@dataclass(frozen=True)
-class Scored:
-    """By block. `unsteady` holds, for each regime, its baseline's trends and steps by channel."""
-
-    score: np.ndarray
-    alarm: np.ndarray
-    growth: np.ndarray
-    diagnosis: np.ndarray
-    defect_hertz: np.ndarray
-    components: dict[str, list[int]]
-    unsteady: list[dict[str, tuple[str, float]]]
-
-
-def components_of(settings: Bearings, channels: tuple[str, ...]) -> dict[str, list[int]]:
-    """The channels of each bearing. Unless told, names that differ only by an axis are one bearing."""
-    owner = {
-        index_of(channel, channels): name
-        for name, members in settings.components.items()
-        for channel in members
-    }
-    stems = [
-        re.sub(
-            r"(?i)(?<=\d)[xyzhva]$|(^|[ _.-])([xyzhv]|horizontal|vertical|axial|radial)$", "", name
-        )
-        or "bearing"
-        for name in channels
-    ]
-    groups: dict[str, list[int]] = {}
-    for number, (name, stem) in enumerate(zip(channels, stems, strict=True)):
-        groups.setdefault(owner.get(number, stem if stems.count(stem) > 1 else name), []).append(
-            number
-        )
-    return groups
-
-
-def _orders(settings: Bearings) -> np.ndarray:
-    geometry = settings.geometry or (
-        diagnosis.RIG_BEARING if settings.simulation else _IMS if settings.format == "ims" else None
+def verdicts(work: Work, study: Study) -> xr.Dataset:
+    """Score each block by the latest normal before it, and judge the scores."""
+    history, steps, counts = study.history, [], []
+    for life, learning in zip(study.lives, study.learning, strict=True):
+        own = [
+            Step.of(tasks.score, part, history.conditions_of(rows), learnt, study.options.threshold)
+            for span, learnt in zip(life.scored_by_stage(), learning, strict=False)
+            for rows, part in history.by_batch(np.arange(span.start, span.stop))
+        ]
+        steps += own
+        counts.append(len(own))
+    results = iter(
+        work.cached("scoring", steps, dask=True, together=2 * together(len(history.blocks), steps))
     )
-    return np.array(list(geometry.orders().values())) if geometry else np.full(len(DEFECTS), np.nan)
+    scores = [[as_dataset(next(results)) for _ in range(count)] for count in counts]
+    return conclude(history.indicators, history.conditions, study.lives, scores, study.options)
 
 
-def score(work: Work, study: Study) -> Scored:
-    """Judge each regime's blocks against its baseline. An alarm outlasts all but an event."""
-    life, settings = study.life, study.asset.settings
-    shape, components = life.ok.shape, components_of(settings, study.channels)
-    hertz = np.outer(life.rpm / 60, _orders(settings))
-    units = [
-        (rows, unit) for rows, unit in study.units if life.regimes[life.regime[rows[0]]].complete
-    ]
+def defect_hertz(study: Study, found: xr.Dataset) -> np.ndarray:
+    """How often each defect strikes (block, defect); NaN without a speed and a geometry."""
+    return np.outer(
+        found["speed"].values / 60, declared.defect_orders(study.history.asset.settings)
+    )
+
+
+def _strengths(work: Work, study: Study, hertz: np.ndarray) -> np.ndarray:
+    """The defects' lines (block, channel, defect), in the residual of each life's first twin."""
+    history, steps, covered = study.history, [], []
+    wanted = np.flatnonzero(history.ok.any(axis=1) & np.isfinite(hertz[:, 0]))
+    for life in study.lives:
+        if life.scored_by_stage():
+            twin = HealthyTwin.of(life.normals[0])
+            for rows, part in history.by_batch(
+                wanted[(wanted >= life.span.start) & (wanted < life.span.stop)]
+            ):
+                steps.append(
+                    Step.of(tasks.defect_lines, part.blocks, twin, history.ok[rows], hertz[rows])
+                )
+                covered.append(rows)
+    strengths = np.full((*history.ok.shape, hertz.shape[1]), np.nan, np.float32)
     results = work.cached(
-        "scoring residuals",
-        [Step.of(tasks.score, unit, hertz[rows]) for rows, unit in units],
-        dask=True,
+        "looking for defects", steps, dask=True, together=together(wanted.size, steps)
     )
-    tails = {"levels": (windows.BANDS,), "growth": (), "strengths": (len(DEFECTS),)}
-    found = {name: np.full((*shape, *tail), np.nan, np.float32) for name, tail in tails.items()}
-    for (rows, _), result in zip(units, results, strict=True):
-        for name, values in result.items():
-            found[name][rows] = values
+    for rows, result in zip(covered, results, strict=True):
+        strengths[rows] = result["strengths"]
+    return strengths
 
-    levels, known = found["levels"], np.isfinite(found["levels"].sum(axis=2))
-    scores, alarm = np.full(shape, np.nan, np.float32), np.zeros(shape, bool)
-    named = np.full((shape[0], len(components)), diagnosis.UNKNOWN, object)
-    unsteady: list[dict[str, tuple[str, float]]] = [{} for _ in life.regimes]
-    for regime, doubts in zip(life.regimes, unsteady, strict=True):
-        if not regime.complete:
-            continue
-        same_life = life.epoch == life.epoch[regime.blocks[0]]
-        for channel, name in enumerate(study.channels):
-            learnt, later = (rows[known[rows, channel]] for rows in (regime.baseline, regime.later))
-            if learnt.size:
-                baseline = levels[learnt, channel]
-                scores[learnt, channel] = alarms.deviations(baseline, baseline)
-                scores[later, channel], raised = alarms.score_levels(
-                    levels[later, channel], baseline, settings.threshold
-                )
-                alarm[:, channel] |= (
-                    alarms.carry(raised, np.isin(np.arange(shape[0]), later)) & same_life
-                )
-                if doubt := alarms.unsteadiness(baseline):
-                    doubts[name] = doubt
-        for column, members in enumerate(components.values()):
-            strengths = np.fmax.reduce(found["strengths"][:, members], axis=1)
-            learnt, later = (
-                rows[np.isfinite(strengths[rows, 0])] for rows in (regime.baseline, regime.later)
-            )
-            if learnt.size and later.size:
-                named[later, column] = diagnosis.diagnose(strengths[later], strengths[learnt])
-    return Scored(scores, alarm, found["growth"], named, hertz, components, unsteady)
+
+def diagnoses(work: Work, study: Study, hertz: np.ndarray) -> np.ndarray:
+    """The defect (block, component) whose lines have grown since the baseline."""
+    named = np.full((len(hertz), len(study.components)), diagnosis.UNKNOWN, object)
+    by_channel = _strengths(work, study, hertz)
+    for column, members in enumerate(study.components.values()):
+        strengths = np.fmax.reduce(by_channel[:, members], axis=1)
+        known = np.isfinite(strengths[:, 0])
+        for life in study.lives:
+            rises = np.full(strengths.shape, np.nan)
+            for stage, span in zip(life.stages, life.scored_by_stage(), strict=False):
+                if (learnt := stage.rows[known[stage.rows]]).size:
+                    rises[stage.start : span.stop] = strengths[stage.start : span.stop] - np.median(
+                        strengths[learnt], axis=0
+                    )
+            rows = np.flatnonzero(np.isfinite(rises[:, 0]))
+            named[rows, column] = diagnosis.diagnose(rises[rows])
+    return named

@@ -1,221 +1,173 @@
-"""What a run of a bearings asset comes to, in an engineer's words."""
+"""What a run of a bearings asset comes to: its health, since when, and why."""
 
-from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
+import xarray as xr
 
-from hybrid.causal import blame
-from hybrid.detection import alarms, quality
-from hybrid.detection.diagnosis import RECENT, UNKNOWN
-from hybrid.detection.speed import STEADY
-from jobs.bearings.scoring import Scored
+from hybrid.detection.alarms import episodes, last_start
+from hybrid.detection.rhythm import usual_gap
+from hybrid.vibration.start import FIRST
+from jobs.bearings import notes
+from jobs.bearings.cause import find_cause
+from jobs.bearings.sentence import alarm_sentence, limit_sentences, when
 from jobs.bearings.study import Study
 from jobs.summary import Episode, Summary
-from jobs.words import clock, counted, iso, listed
-
-_LOUDER = 1.03
-_DECIDING = 48  # blocks of an alarm that decide its source
-_SENSOR = {
-    quality.DEAD: "is dead",
-    quality.DUPLICATE: "duplicates another",
-    quality.MISSING: "has lost its samples",
-}
+from jobs.words import counted, iso, listed
 
 
-def _when(study: Study, row: int) -> str:
-    return clock(iso(study.times[row]), study.asset.timezone)
+def _at(results: xr.Dataset, row: int) -> str | None:
+    return iso(results["time"].values[row])
 
 
-def _began(flags: np.ndarray) -> int:
-    """Where the last run of true values starts."""
-    return int(alarms.episodes(flags)[-1, 0])
-
-
-def _cause(study: Study, scored: Scored, since: int) -> tuple[list[str], str]:
-    """The components in which an open alarm starts, and their defect."""
-    rows = np.flatnonzero(np.isfinite(scored.growth).any(axis=1))
-    rows = rows[np.searchsorted(rows, since) - alarms.CONFIRM + 1 :]
-    loud = rows[(scored.score[rows] > study.asset.settings.threshold).any(axis=1)]
-    growth = np.nan_to_num(scored.growth[loud[-_DECIDING:]])
-    columns = blame.sources(
-        np.column_stack([growth[:, members].sum(axis=1) for members in scored.components.values()])
-    )
-    names = Counter(
-        name
-        for name in scored.diagnosis[loud[-alarms.CLEAR :]][:, columns].ravel()
-        if name != UNKNOWN
-    )
-    return [list(scored.components)[column] for column in columns], names.most_common(1)[0][
-        0
-    ] if names else UNKNOWN
-
-
-def _louder(study: Study) -> np.ndarray:
-    """The channels that vibrate more than at the baseline. A residual can rise without that."""
-    regime, rms = study.life.current, np.nan_to_num(study.survey["rms"])
-    if not regime:
-        return np.zeros(len(study.channels), bool)
-    now, before = (
-        np.median(rms[rows], axis=0) for rows in (regime.blocks[-RECENT:], regime.baseline)
-    )
-    return now > _LOUDER * before
-
-
-def _alarm_sentence(study: Study, scored: Scored, source: list[str], defect: str) -> str:
-    now = scored.alarm[-1]
-    starts = {channel: _began(scored.alarm[:, channel]) for channel in np.flatnonzero(now)}
-    first = [
-        study.channels[channel]
-        for channel, start in starts.items()
-        if start == min(starts.values())
-    ]
-    text = f"{listed(first)} in alarm since {_when(study, min(starts.values()))}"
-    if later := [
-        study.channels[channel] for channel in starts if study.channels[channel] not in first
-    ]:
-        text += f", then {listed(later)}"
-    if not source:
-        return f"{text}. Cannot tell where the trouble starts."
-    place = listed("the bearing" if name == "bearing" else name for name in source)
-    text += f". The trouble starts in {place}" + (
-        f": {defect} defect." if defect != UNKNOWN else "; cannot tell which part."
-    )
-    louder = _louder(study)
-    others = {
-        name: louder[members].any()
-        for name, members in scored.components.items()
-        if now[members].any() and name not in source
-    }
-    if shaken := [name for name in others if others[name]]:
-        text += f" {listed(shaken)} {'is' if len(shaken) == 1 else 'are'} mainly shaken by it."
-    if echoes := [name for name in others if not others[name]]:
-        text += f" The alarm on {listed(echoes)} only echoes it, with no more vibration there."
-    return text
-
-
-def _sensors(study: Study) -> dict[str, str]:
-    """The sensors that are at fault in the latest running blocks."""
-    life = study.life
-    rows = np.flatnonzero(
-        (life.running | (life.sensor == quality.MISSING).any(axis=1))
-        & (life.epoch == life.epoch[-1])
-    )
-    faults = {}
-    for channel, name in enumerate(study.channels if rows.size else ()):
-        states = life.sensor[rows, channel]
-        if (states[-alarms.CONFIRM :] != quality.OK).all():
-            faults[name] = (
-                f"Sensor {name} {_SENSOR[states[-1]]}, since {_when(study, rows[_began(states != quality.OK)])}; the others are still watched."
-            )
-        elif (
-            life.current
-            and life.current.complete
-            and not study.baselines[life.regime[life.current.blocks[0]]].kept[channel]
-        ):
-            faults[name] = (
-                f"Sensor {name} was out during the baseline, so it is not watched; add an event to learn it."
-            )
-    return faults
-
-
-def _notes(study: Study, scored: Scored, results: dict[str, Any]) -> Iterator[str]:
-    life, regime = study.life, study.life.current
-    if regime and regime.complete:
-        yield f"Baseline: {_when(study, regime.baseline[0])} to {_when(study, regime.baseline[-1])}, {counted(regime.baseline.size, 'block')}."
-        if doubts := scored.unsteady[life.regime[regime.blocks[0]]]:
-            found = listed(
-                f"a {kind} of {size:+.1f} dB on {name}" for name, (kind, size) in doubts.items()
-            )
-            yield f"The baseline holds {found}; if the machine was not healthy then, name another period."
-    if regime and abs((ratio := life.speed_ratio[regime.blocks[-1]]) - 1) > STEADY:
-        usable = np.flatnonzero(life.regime >= 0)
-        start = usable[_began(life.regime[usable] == life.regime[regime.blocks[0]])]
-        yield f"The speed changed by {ratio - 1:+.0%} at {_when(study, start)}, undeclared; that speed has a baseline of its own."
-    if life.running.any() and not life.running[0]:
-        yield f"Taken as standing still until {_when(study, int(life.running.argmax()))}."
-    for state in (quality.DEAD, quality.DUPLICATE, quality.MISSING):
-        if (counts := (life.sensor == state).sum(axis=0)).any():
-            found = listed(
-                f"{name} in {counted(count, 'block')}"
-                for name, count in zip(study.channels, counts, strict=True)
-                if count
-            )
-            yield f"Left out as {quality.STATES[state]}: {found}."
-    for name, what in (("missing", "Dropouts"), ("clipped", "Clipping")):
-        if count := int(((study.survey[name] > 0) & life.ok).any(axis=1).sum()):
-            yield f"{what} in {counted(count, 'block')}."
-    if study.short:
-        yield f"{counted(study.short, 'block')} under half the usual length, archived but not scored."
-    if study.discovered:
-        why = str(study.discovered["declined"])
-        yield (
-            f"Discovery declined, as {why}; the paper's graph is kept."
-            if why
-            else f"Discovered a graph of order {study.graph.order}, with {counted(int(study.graph.mask.sum()), 'link')}."
-        )
-    if "block_coupling" not in study.fits:
-        yield "block_coupling is too large to publish; the daily couplings are complete."
-    for row, name in enumerate(results.get("indicator", ())):
-        lead, false, area = (
-            results[key][row, -1] for key in ("lead_time", "false_alarms", "failure_auc")
-        )
-        if np.isfinite(false):
-            warning = f"warned {lead:.1f} h ahead" if np.isfinite(lead) else "gave no warning"
-            yield f"Before the last failure, {name} {warning}, with {counted(int(false), 'false alarm')} and an AUC of {area:.3f}."
-
-
-def _forecasts(study: Study, results: dict[str, Any]) -> Iterator[str]:
-    for channel, name in enumerate(study.channels if "forecast" in results else ()):
-        times = [
-            iso(results[key][channel]) for key in ("forecast_low", "forecast", "forecast_high")
-        ]
-        low, likely, high = (clock(time, study.asset.timezone) for time in times)
-        limit = f"its limit of {results['limit'][channel]:g} {study.unit}".strip()
-        if times[1]:
-            yield (
-                f"{name} has reached {limit}."
-                if times[0] == times[2]
-                else f"{name} reaches {limit} around {likely} ({low} to {high})."
-            )
-
-
-def summarise(study: Study, scored: Scored, results: dict[str, Any]) -> Summary:
-    """Health, running and sensors as separate facts, with a sentence and notes."""
-    life, regime, times = study.life, study.life.current, study.times
-    episodes = [
-        Episode(name, iso(times[start]), iso(times[stop]) if stop < len(times) else None)
-        for channel, name in enumerate(study.channels)
-        for start, stop in alarms.episodes(scored.alarm[:, channel])
-    ]
-    source: list[str] = []
-    defect, since = UNKNOWN, None
-    if life.closed:
-        health, sentence = "learning", "Learning anew after an event; no block has come since."
-        episodes = [
-            Episode(each.channel, each.start, each.end or iso(times[-1])) for each in episodes
-        ]
-    elif scored.alarm[-1].any():
-        health, start = "alarm", _began(scored.alarm.max(axis=1))
-        source, defect = _cause(study, scored, start)
-        since, sentence = iso(times[start]), _alarm_sentence(study, scored, source, defect)
-    elif regime and regime.complete:
-        health, sentence = "healthy", "No bearing is in alarm."
-        since = max([iso(times[regime.baseline[-1]]) or "", *(each.end or "" for each in episodes)])
-    else:
-        have = (
-            f"{regime.baseline.size} of {regime.needed} running blocks"
-            if regime and regime.needed
-            else "until the named period ends"
-        )
-        health, sentence = (
-            "learning",
-            f"Learning, {have}." if regime else "Learning; no running block can be used yet.",
-        )
-        since = iso(times[regime.blocks[0]]) if regime else None
+def _in_alarm(study: Study, results: xr.Dataset) -> Summary:
+    cause = find_cause(results)
     return Summary(
-        health=health, since=since, sentence=" ".join([sentence, *_forecasts(study, results)]),
-        last_data=iso(times[-1]), count=len(times), running=bool(life.running[-1]), source=source, defect=defect,
-        sensors=_sensors(study), notes=list(_notes(study, scored, results)), episodes=episodes,
-    )  # fmt: skip
+        "alarm",
+        alarm_sentence(results, cause, study.options.machine_class),
+        since=_at(results, last_start(results["alarm"].any("channel").values)),
+        level="danger" if results["danger"][-1].any() else "alarm",
+        source=cause.source,
+        defect=cause.defect,
+        indicator=cause.indicators[0],
+    )
+
+
+def _learning(study: Study, results: xr.Dataset, rows: np.ndarray) -> Summary:
+    life, wanted = study.lives[-1], study.options.baseline
+    if not life.stages:
+        return Summary("learning", "Learning; no running block can be used yet.")
+    if life.complete:
+        text = "The baseline is complete; the next recording will be judged."
+    elif life.scored_by_stage():
+        text = "Learning; the next recording will be judged, provisionally."
+        if results["outside"][rows[-1]]:
+            text = "Learning a speed or load that the baseline has not seen yet."
+    elif isinstance(wanted, int):
+        text = f"Learning, {life.stages[0].rows.size} of {wanted} running blocks."
+    elif wanted and wanted[0] <= results["time"].values[-1] < wanted[1]:
+        text = "Learning, until the named period ends."
+    else:
+        count = int(study.history.conditions["first"][life.span].sum())
+        text = f"Learning, {count} of the {FIRST} recordings that a first verdict needs."
+    return Summary("learning", text, since=_at(results, rows[0]))
+
+
+def _unknown(
+    study: Study, results: xr.Dataset, since: int, row: int, unwatched: np.ndarray
+) -> Summary:
+    """`unwatched` marks the channels of the components that the latest running `row` did not judge."""
+    latest, names = results.isel(time=row), results["channel"].values
+    states = latest["sensor"].values
+    if latest["outside"] and (states[unwatched] == "ok").any():
+        in_rpm = bool(latest["speed"].notnull())
+        speed = (
+            f"{float(latest['speed']):.0f} rpm"
+            if in_rpm
+            else f"{float(latest['speed_ratio']):.0%} of its first speed"
+        )
+        now = [speed] * bool(in_rpm or latest["speed_ratio"] != 1) + [
+            f"a load of {float(latest['load']):.4g}"
+        ] * bool(latest["load"].notnull())
+        seen = notes.range_learnt(study.lives[-1].normals[-1], in_rpm)
+        covers = f" ({listed(seen)})" if seen else ""
+        why = f"it runs at {listed(now)}, far outside its baseline{covers}. If it is healthy so, name a `baseline` period that covers this, or add an event"
+    else:
+        states = np.where(states == "ok", "not in the baseline", states.astype(object))
+        why = "; ".join(
+            f"{'sensors' if len(some) > 1 else 'sensor'} {listed(some)} {'are' if len(some) > 1 else 'is'} {state}"
+            for state in dict.fromkeys(states[unwatched])
+            if (some := names[unwatched & (states == state)].tolist())
+        )
+    what = (
+        "Not judged"
+        if unwatched.all()
+        else f"{listed(dict.fromkeys(results['part_of'].values[unwatched]))} not judged"
+    )
+    return Summary(
+        "unknown", f"{what} since {when(results, since)}: {why}.", since=_at(results, since)
+    )
+
+
+def _healthy(study: Study, results: xr.Dataset, rows: np.ndarray, watched: np.ndarray) -> Summary:
+    life, latest = study.lives[-1], results.isel(time=rows[-1])
+    text = "No bearing is in alarm."
+    if odd := results["channel"].values[(latest["score"] > latest["threshold"]).values].tolist():
+        text += f" The latest recording is odd on {listed(odd)}, which the next ones may confirm."
+    if not life.complete:
+        text += f" This is provisional, with a wider margin: the baseline has {counted(int(life.normals[-1]['recordings']), 'recording')} so far."
+    calm = watched & ~results["alarm"].values[rows].any(axis=1)
+    return Summary("healthy", text, since=_at(results, rows[last_start(calm)]))
+
+
+def _verdict(study: Study, results: xr.Dataset) -> Summary:
+    """Health and its sentence, from the latest recording in which the machine ran."""
+    life = study.lives[-1]
+    if results["alarm"][-1].any():
+        return _in_alarm(study, results)
+    rows = life.span.start + np.flatnonzero(results["running"].values[life.span])
+    if not rows.size:
+        return _learning(study, results, rows)
+    member = results["part_of"].values[:, None] == results["component"].values
+    _, heads, recording = np.unique(
+        results["recording"].values[rows], return_index=True, return_inverse=True
+    )
+    judged = np.logical_or.reduceat(results["judged"].values[rows] @ member, heads)[recording]
+    watched = np.all(judged, axis=1)
+    start = life.stages[0].start if life.stages else None
+    begun = start is not None and rows[-1] >= start
+    if begun and watched[-1]:
+        return _healthy(study, results, rows, watched)
+    working = results["sensor"].values[rows] == "ok"
+    if not begun:
+        watched = np.any(working, axis=1)
+    if watched[-1] or (not life.complete and results["outside"][rows[-1]] and working[-1].all()):
+        return _learning(study, results, rows)
+    unwatched = member @ ~judged[-1] if begun else ~working[-1]
+    return _unknown(study, results, rows[last_start(~watched)], rows[-1], unwatched)
+
+
+def _standing(summary: Summary, results: xr.Dataset) -> str:
+    """The sentence of a machine that stands still."""
+    still = f"Standing still since {when(results, last_start(~results['running'].values))}."
+    if summary.health != "healthy":
+        return f"{summary.sentence} {still}"
+    judged = when(results, np.flatnonzero(results["judged"].any("channel"))[-1])
+    return f"{still} It was healthy when last judged, at {judged}. {summary.sentence}"
+
+
+def summarise(study: Study, results: xr.Dataset) -> Summary:
+    """Health, running and sensors as separate facts, with a sentence and notes."""
+    times, life = results["time"].values, study.lives[-1]
+    closed = any(event > times[-1].astype(np.int64) for event in study.history.asset.past_events())
+    running = bool(results["running"][-1])
+    if closed:
+        summary = Summary("learning", "Learning anew after an event; no block has come since.")
+    else:
+        summary = _verdict(study, results)
+        sentence = summary.sentence if running else _standing(summary, results)
+        summary = replace(summary, sentence=" ".join([sentence, *limit_sentences(results)]))
+    if summary.health == "healthy" and notes.clock_is_wrong(study):
+        text = f"Not judged since {when(results, -1)}: the logger's clock is wrong in the files that came since."
+        summary = Summary("unknown", text, since=iso(times[-1]))
+    silent = running and not np.isin(results["sensor"].values[-1], ("ok", "weak", "rescaled")).any()
+    return replace(
+        summary,
+        last_data=iso(times[-1]),
+        last_file=str(study.history.selection.used["source"].iloc[-1]),
+        usual_gap_hours=usual_gap(times),
+        count=len(times),
+        running=None if silent else running,
+        provisional=not closed and bool(life.scored_by_stage()) and not life.complete,
+        sensors=notes.sensor_faults(study, results),
+        notes=notes.notes(study, results),
+        episodes=[
+            Episode(
+                name,
+                iso(times[start]),
+                iso(times[min(stop, len(times) - 1)]) if stop < len(times) or closed else None,
+            )
+            for channel, name in enumerate(study.history.channels)
+            for start, stop in episodes(results["alarm"].values[:, channel])
+        ],
+    )

@@ -2,55 +2,63 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from hybrid.causal import counterfactual, moments
 from hybrid.causal.counterfactual import Twin
 from hybrid.causal.interventions import Intervention
-from hybrid.detection import diagnosis, quality, spectra
-from jobs.bearings.tasks import Baseline, Unit, residual_of
+from hybrid.detection import diagnosis, spectra
+from hybrid.vibration import quality
+from hybrid.vibration.baseline import evenly_spaced
+from hybrid.vibration.twin import HealthyTwin, residual
+from jobs.bearings.study import Study
+from jobs.bearings.tasks import Measured
 from jobs.blocks import Blocks
 from storage.cache import Arrays
 
-if TYPE_CHECKING:
-    from jobs.bearings.study import Study
-
 Plan = Sequence[Intervention]
 _ENVELOPE_BINS = 2048
+_EXAMPLES = 16
 
 
 @dataclass(frozen=True)
 class Case:
-    """Some blocks, their RMS, and the couplings of their day and of the days that plans name."""
+    """Some blocks of one day and one life, and all that a what-if on them can refer to.
 
-    unit: Unit
+    Attributes
+    ----------
+    ok, rms
+        By (block, channel).
+    healthy, examples
+        The baseline's twin, and a few of its blocks.
+    coupling, days
+        The couplings of the blocks' own day, and of the days that plans name.
+    """
+
+    measured: Measured
+    ok: np.ndarray
     rms: np.ndarray
+    healthy: HealthyTwin
+    examples: Blocks
     coupling: np.ndarray
     days: Mapping[str, np.ndarray]
 
     def __getitem__(self, rows: np.ndarray) -> "Case":
-        return replace(
-            self,
-            unit=replace(self.unit, rows=self.unit.rows[rows], ok=self.unit.ok[rows]),
-            rms=self.rms[rows],
-        )
+        measured = replace(self.measured, rows=self.measured.rows[rows])
+        return replace(self, measured=measured, ok=self.ok[rows], rms=self.rms[rows])
+
+    def moments(self) -> np.ndarray:
+        stored = self.measured.load(["moments"])["moments"]
+        return stored * (self.ok[:, :, None] & self.ok[:, None])[:, None]
 
     def twin(self) -> Twin:
-        baseline = self.unit.baseline
-        usable = baseline.kept & self.fitted
-        healthy = baseline.coupling(usable if usable.any() else baseline.kept)
-        residual = moments.residual_variance(baseline.moments[None], healthy, range(len(healthy)))[
-            0
-        ]
-        return Twin(
-            baseline.graph,
-            np.nan_to_num(self.coupling),
-            healthy,
-            np.where(baseline.kept, residual, np.nan),
-            self.days,
-        )
+        healthy = self.healthy
+        usable = healthy.kept & self.fitted
+        coupling = healthy.coupling(usable if usable.any() else healthy.kept)
+        [spectrum] = moments.residual_spectra(healthy.moments[None], coupling, range(len(coupling)))
+        spectrum[~healthy.kept] = np.nan
+        return Twin(healthy.graph, np.nan_to_num(self.coupling), coupling, spectrum, self.days)
 
     @property
     def fitted(self) -> np.ndarray:
@@ -59,26 +67,40 @@ class Case:
     @property
     def known(self) -> np.ndarray:
         """By (block, channel): whether the day's twin covers it."""
-        return self.fitted & self.unit.ok[:, self.fitted].all(axis=1, keepdims=True)
+        return self.fitted & self.ok[:, self.fitted].all(axis=1, keepdims=True)
 
 
-def cases(study: "Study", plans: Sequence[Plan]) -> list[tuple[np.ndarray, Case]]:
+def cases(study: Study, plans: Sequence[Plan]) -> list[tuple[np.ndarray, Case]]:
     """The study's running blocks as cases, once the plans are found to make sense."""
-    exact, days = study.fits["coupling_exact"], {}
+    history, exact, days = study.history, study.fits["coupling_exact"], {}
     for step in (step for plan in plans for step in plan):
-        step.check(study.channels, study.graph.order)
+        step.check(history.channels, study.graph.order)
         if step.kind == "couplings":
             days[step.target] = np.nan_to_num(exact[day_index(study, step.target)])
-    return [
-        (rows, Case(unit, study.survey["rms"][rows], exact[study.day[rows[0]]], days))
-        for rows, unit in study.units
-    ]
+    found = []
+    for life in (life for life in study.lives if life.stages):
+        healthy = replace(HealthyTwin.of(life.normals[-1]), graph=study.graph)
+        learnt = life.stages[-1].rows
+        whole = learnt[np.all(history.ok[learnt][:, healthy.kept], axis=1)]
+        examples = history.blocks[evenly_spaced(whole, at_most=_EXAMPLES)]
+        running = life.span.start + np.flatnonzero(history.ok[life.span].any(axis=1))
+        for rows, part in history.by_batch(running):
+            coupling = exact[history.day[rows[0]]]
+            found.append(
+                (
+                    rows,
+                    Case(
+                        part, history.ok[rows], history.rms[rows], healthy, examples, coupling, days
+                    ),
+                )
+            )
+    return found
 
 
-def day_index(study: "Study", day: str) -> int:
+def day_index(study: Study, day: str) -> int:
     """Where a day that has couplings stands among the study's days."""
     fitted = np.flatnonzero(study.fits["fitted"].any(axis=1))
-    names = study.days[fitted].astype("M8[D]").astype(str).tolist()
+    names = study.history.days[fitted].astype("M8[D]").astype(str).tolist()
     if day not in names:
         raise ValueError(
             f"{day} has no couplings; the days run from {min(names, default='none')} to {max(names, default='none')}"
@@ -88,7 +110,7 @@ def day_index(study: "Study", day: str) -> int:
 
 def sweep(case: Case, plans: Sequence[Plan], with_spectra: bool = False) -> Arrays:
     """RMS (block, scenario, channel) and verdicts for every point of every plan."""
-    twin, products = case.twin(), case.unit.moments()
+    twin, products = case.twin(), case.moments()
     altered = [counterfactual.alter(twin, plan) for plan in plans]
     rms = np.where(case.known, case.rms, np.nan)[:, None]
 
@@ -104,7 +126,11 @@ def sweep(case: Case, plans: Sequence[Plan], with_spectra: bool = False) -> Arra
     }
     if with_spectra:
         density = (
-            power(True) * rms[..., None] ** 2 * 2 * case.unit.lags / case.unit.batch.layout.rate
+            power(True)
+            * rms[..., None] ** 2
+            * 2
+            * case.measured.lags
+            / case.measured.batch.layout.rate
         )
         density[..., [0, -1]] *= 2  # these bins are half as wide
         result["spectrum"] = density.astype(np.float32)
@@ -113,7 +139,7 @@ def sweep(case: Case, plans: Sequence[Plan], with_spectra: bool = False) -> Arra
 
 def replay(case: Case, plans: Sequence[Plan]) -> Arrays:
     """Waveforms (block, scenario, channel, sample) and their time-frequency distributions."""
-    twin, layout = case.twin(), case.unit.batch.layout
+    twin, layout = case.twin(), case.measured.batch.layout
     altered = [counterfactual.alter(twin, plan) for plan in plans]
     waveforms = np.full(
         (
@@ -125,14 +151,14 @@ def replay(case: Case, plans: Sequence[Plan]) -> Arrays:
         np.nan,
     )
     for into, block, products, ok in zip(
-        waveforms, case.unit.batch[case.unit.rows], case.unit.moments(), case.unit.ok, strict=True
+        waveforms, case.measured.blocks, case.moments(), case.ok, strict=True
     ):
         centred = quality.prepare(block)[0].astype(float) * ok[:, None]
         into[..., : block.shape[1]] = np.concatenate(
             [counterfactual.waveform(each, centred, products) for each in altered]
         )
     waveforms = np.where(case.known[:, None, :, None], waveforms, np.nan)
-    tfd, slices = spectra.time_frequency(waveforms, layout.rate, frame=2 * case.unit.lags)
+    tfd, slices = spectra.time_frequency(waveforms, layout.rate, frame=2 * case.measured.lags)
     return {
         "waveform": waveforms,
         "tfd": tfd,
@@ -141,11 +167,11 @@ def replay(case: Case, plans: Sequence[Plan]) -> Arrays:
     }
 
 
-def _envelope(blocks: Blocks, baseline: Baseline, among: np.ndarray) -> np.ndarray:
-    coupling = baseline.coupling(among)
+def _envelope(blocks: Blocks, healthy: HealthyTwin, among: np.ndarray) -> np.ndarray:
+    coupling = healthy.coupling(among)
     mean = np.mean(
         [
-            diagnosis.envelope_spectrum(residual_of(block, coupling)[0], blocks.layout.samples)
+            diagnosis.envelope_spectrum(residual(block, coupling), blocks.layout.samples)
             for block in blocks
         ],
         axis=0,
@@ -155,16 +181,16 @@ def _envelope(blocks: Blocks, baseline: Baseline, among: np.ndarray) -> np.ndarr
 
 def close_up(case: Case, recent: Blocks, channel: int) -> Arrays:
     """What the report shows of the latest block, and of the envelope of the `recent` ones."""
-    baseline, layout = case.unit.baseline, recent.layout
+    twin, layout = case.healthy, recent.layout
     replayed = replay(case, [[], [Intervention("baseline", layout.channels[channel])]])
-    example = quality.prepare(next(iter(baseline.examples)))[0][channel]
+    example = quality.prepare(next(iter(case.examples)))[0][channel]
     example = np.pad(example, (0, layout.samples - example.size), "wrap")
-    healthy = spectra.time_frequency(example, layout.rate, frame=2 * case.unit.lags)[0]
-    among = baseline.kept & case.unit.ok[0]
-    among = among if among.any() else baseline.kept
+    healthy = spectra.time_frequency(example, layout.rate, frame=2 * case.measured.lags)[0]
+    among = twin.kept & case.ok[0]
+    among = among if among.any() else twin.kept
     return {
         "tfd": np.array([*replayed["tfd"][0, :, channel], healthy], np.float32),
         "slice": replayed["slice"],
-        "envelope": _envelope(recent, baseline, among),
-        "envelope_baseline": _envelope(baseline.examples, baseline, among),
+        "envelope": _envelope(recent, twin, among),
+        "envelope_baseline": _envelope(case.examples, twin, among),
     }

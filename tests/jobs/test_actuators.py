@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -24,9 +26,18 @@ def record(folder, kind, numbers, severity=0.0, change=lambda frame: frame):
 
 def write_site(folder, extra=""):
     (folder / "site.toml").write_text(
-        f'[assets.arm]\nkind = "actuator"\nsource = "runs"\nrate = 100\n{MOTOR}{extra}'
+        f'[assets.arm]\nkind = "actuator"\nsource = "runs"\nrate = 100\nstale_hours = 1e6\n{MOTOR}{extra}'
     )
     return folder / "site.toml"
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    record(folder, "healthy", range(20))
+    record(folder, "new", [20, 21])
+    assert run(write_site(folder)).health == "healthy"
+    return folder
 
 
 def test_an_actuators_life(tmp_path):
@@ -69,6 +80,34 @@ def test_an_actuators_life(tmp_path):
     assert status.sentence == "Learning, 3 of 19 healthy runs." and status.episodes[0]["end"]
     for name in ("score", "alarm", "asset_alarm"):
         np.testing.assert_array_equal(results(site, "arm")[name].isel(run=slice(28)), before[name])
+
+
+def jammed(frame):
+    return frame.assign(position=1.0, i_a=12.0, i_b=-6.0, i_c=-6.0)
+
+
+@pytest.mark.parametrize(
+    ("count", "severity", "change", "badge", "words"),
+    [
+        (1, 0, lambda frame: frame.assign(position=1.0), "alarm", "jammed or its encoder is dead"),
+        (1, 0, lambda frame: frame.assign(position=frame.position.mask(frame.index > 300).ffill()), "alarm", "position froze"),
+        (3, 0, jammed, "danger", "3 of the last 5 runs are stalled"),
+        (4, 1.0, lambda frame: frame, "danger", "act now"),
+        (5, 0.3, lambda frame: frame, "alarm", "Plan work"),
+        (1, 0, lambda frame: frame.assign(i_b=0.0), "unknown", "since 2024-03-01 22:00: sensor i_b is dead"),
+        (3, 0, lambda frame: frame[:50], "unknown", "shorter than a window"),
+        (2, 0, lambda frame: jammed(frame) / 100, "healthy", "Standing still since 2024-03-01 22:00"),
+    ],
+    ids=["dead encoder", "frozen midway", "jammed", "double friction", "more friction", "dead sensor", "cut off", "at rest"],
+)  # fmt: skip
+@pytest.mark.xdist_group("trained")
+def test_what_the_latest_runs_come_to(trained, tmp_path, count, severity, change, badge, words):
+    folder = shutil.copytree(trained, tmp_path / "site")
+    record(folder, "new", range(22, 22 + count), severity, change)
+    status = run(folder)
+    assert status.badge == badge and words in status.sentence
+    assert status.needs_attention == (badge != "healthy")
+    assert results(folder / "site.toml", "arm").asset_danger[-1] == (badge == "danger")
 
 
 def test_columns_units_and_a_wrapping_encoder_are_settings(tmp_path):

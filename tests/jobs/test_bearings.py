@@ -83,9 +83,11 @@ def test_stops_neither_raise_nor_clear_an_alarm(tmp_path):
 
 def test_a_long_standstill_at_the_start_is_no_baseline(tmp_path):
     blocks = failing(70, 99)
-    blocks[:30] *= 0.01
+    blocks[:30] = np.random.default_rng(0).normal(0, 0.001, blocks[:30].shape)
     status, found = analyse(tmp_path, blocks)
-    assert status.health == "healthy" and found.in_baseline.argmax("time") == 30
+    assert status.health == "healthy" and not found.alarm.any()
+    assert "Baseline: 2024-03-02 06:00 to 2024-03-03 05:00, 24 blocks." in status.notes
+    assert any("standing still until 2024-03-02 06:00" in note for note in status.notes)
 
 
 @pytest.mark.parametrize("fault", ["flat", "hiss", "duplicate", "missing"])
@@ -156,24 +158,29 @@ def test_a_step_in_speed_is_no_fault_and_a_later_fault_is_found(tmp_path, declar
     elif declared == "by block":
         blocks, names = np.insert(blocks, 4, speeds[:, None], axis=1), [*RIG.channels, "RPM"]
     status, found = analyse(tmp_path, blocks, extra, names=names)
-    assert found.regime.values.tolist() == [0] * 40 + [1] * 50 and found.learning[40:64].all()
+    assert found.judged[24:].all() and (found.regime == 0).all()
+    np.testing.assert_allclose(found.speed, speeds, rtol=0.01)
     assert first_alarm(found) == 77 and (status.source, status.defect) == (["B2"], "outer race")
     assert any("speed changed by +20% at 2024-03-02 16:00" in note for note in status.notes) == (
         declared == "no"
     )
 
 
-def test_a_load_has_its_own_baseline_when_it_returns(tmp_path):
+def test_a_load_far_outside_the_baseline_is_not_judged_until_it_returns(tmp_path):
     blocks = failing(80, 99)
     blocks[30:60] *= 2
     periods = ", ".join(
         f"{{ start = {when(n).isoformat()}, load = {load} }}"
         for n, load in ((0, 10), (30, 20), (60, 10))
     )
-    found = analyse(tmp_path, blocks, f"conditions = [{periods}]")[1]
+    status, found = analyse(tmp_path, blocks, f"conditions = [{periods}]")
+    assert status.health == "healthy" and not found.alarm.any()
     assert (
-        not found.alarm.any() and not found.learning[60:].any() and (found.regime[60:] == 0).all()
+        found.judged.all("channel")[24:].values.tolist() == [True] * 6 + [False] * 30 + [True] * 20
     )
+    status = analyse(tmp_path / "then", blocks[:50], f"conditions = [{periods}]")[0]
+    assert status.health == "unknown" and status.since == f"{when(30).isoformat()}+00:00"
+    assert "a load of 20, far outside its baseline (a load of 10)" in status.sentence
 
 
 @pytest.mark.parametrize("defect", [*DEFECTS, "cannot tell"])

@@ -7,18 +7,10 @@ import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
-from typer.testing import CliRunner
 
 import twinwatch
-from jobs.cli import app
 from tests import support
-from tests.support import analyse, failing, write_blocks
-
-
-def cli(*args):
-    result = CliRunner().invoke(app, [str(arg) for arg in args], catch_exceptions=False)
-    return result.exit_code, result.output
-
+from tests.support import analyse, cli, failing, write_blocks
 
 BEARINGS = '[assets.a]\nkind = "bearings"\n'
 

@@ -8,8 +8,6 @@ import threading
 from datetime import UTC, datetime, timedelta
 from functools import partial
 from http.server import (
-    BaseHTTPRequestHandler,
-    HTTPServer,
     SimpleHTTPRequestHandler,
     ThreadingHTTPServer,
 )
@@ -27,7 +25,18 @@ from jobs.bearings import tasks
 from storage import runs
 from storage.folder import Folder
 from storage.lock import lock
-from tests.support import ROOT, analyse, failing, results, run, same, when, write_blocks, write_site
+from tests.support import (
+    ROOT,
+    analyse,
+    failing,
+    results,
+    run,
+    same,
+    webhook,
+    when,
+    write_blocks,
+    write_site,
+)
 
 BLOCKS = failing(50, 40)
 
@@ -239,22 +248,11 @@ def test_a_pruned_run_raises_rather_than_reads_as_no_alarm(site):
 
 
 def test_the_webhook_hears_once_of_each_thing(tmp_path, caplog):
-    heard, answer = [], [500]
-
-    class Hook(BaseHTTPRequestHandler):
-        def do_POST(self):
-            event = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["event"]
-            heard.extend([event] * (answer[0] == 200))
-            self.send_response(answer[0])
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Hook) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
+    answer = [500]
+    with webhook(lambda: answer[0]) as (url, heard):
         blocks = BLOCKS[:, [1, 3]].copy()
         blocks[30:, 1] = 0
-        analyse(
-            tmp_path, blocks[:48], top=f'webhook = "http://127.0.0.1:{server.server_port}/secret"'
-        )
+        analyse(tmp_path, blocks[:48], "stale_hours = 36", top=f'webhook = "{url}"')
         assert "did not answer" in caplog.text and "secret" not in caplog.text
         answer[0] = 200
         run(tmp_path)
@@ -263,8 +261,7 @@ def test_the_webhook_hears_once_of_each_thing(tmp_path, caplog):
         shutil.rmtree(tmp_path / "data")
         run(tmp_path, status=1)
         run(tmp_path, status=1)
-        server.shutdown()
-    assert sorted(heard) == ["alarm", "failed", "sensor", "stale"]
+    assert sorted(each["event"] for each in heard) == ["alarm", "failed", "sensor", "stale"]
 
 
 @pytest.mark.parametrize("form", ["blocks", "frame", "dataset"])

@@ -53,7 +53,7 @@ def test_alarm_blame_and_diagnosis_on_test_2(test2):
     assert (found.diagnosis[:500] == "cannot tell").all() and (
         found.diagnosis[600:982, 0] == "outer race"
     ).all()
-    assert (found.speed_ratio == 1).all() and np.isfinite(found.score[:982]).all()
+    assert (found.speed_ratio == 1).all() and found.judged[8:982].all()
     assert found.lead_time.sel(indicator="residual").item() == pytest.approx((982 - first) / 6)
 
 

@@ -13,6 +13,9 @@ from hybrid.detection.spectra import spectral_distance, time_frequency
 NAMES = ("B1", "B2", "B3", "B4")
 NOISE = Rig(samples=16384).noise(0, severity=1.0)
 
+WHITE = np.pad(np.full(63, 1 / 64), 1, constant_values=1 / 128)  # a variance's share in each bin
+BASELINE = np.tile(0.05**2 * WHITE, (4, 1))
+
 
 def _truth(self_lags):
     coupling = np.pad(chain(4, 1.2), ((0, 0), (0, 0), (0, 1)))
@@ -35,9 +38,7 @@ def _answer(twin, block, *steps):
 
 def _twin(coupling, causal=True):
     graph = Graph(NAMES, coupling != 0, causal)
-    return Twin(
-        graph, coupling, 0.8 * coupling, np.full(4, 0.05**2), {"2024-01-01": 0.5 * coupling}
-    )
+    return Twin(graph, coupling, 0.8 * coupling, BASELINE, {"2024-01-01": 0.5 * coupling})
 
 
 @pytest.mark.parametrize("self_lags", [False, True])
@@ -49,7 +50,6 @@ def _twin(coupling, causal=True):
         "cut B1->B2",
         "remove B2",
         "couplings 2024-01-01",
-        "baseline B2",
     ],
 )
 def test_matches_a_resimulation_with_the_same_noise(step, self_lags):
@@ -66,13 +66,25 @@ def test_matches_a_resimulation_with_the_same_noise(step, self_lags):
             changed[1] = noise[1] = 0
         case "couplings":
             changed *= 0.5
-        case "baseline":
-            changed[1] *= 0.8
-            noise[1] *= 0.05 / noise[1].std()
     expected = propagate(changed, noise)
     rms, waveform, _ = _answer(_twin(coupling), propagate(coupling, NOISE), step)
     np.testing.assert_allclose(rms[0], expected.std(axis=1), rtol=0.005)
     np.testing.assert_allclose(waveform[0], expected, atol=0.005 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("self_lags", [False, True])
+def test_baseline_matches_a_resimulation_without_the_defect(self_lags):
+    coupling = _truth(self_lags)
+    healthy, changed = Rig(samples=16384, tone=0).noise(0), coupling.copy()
+    changed[1] *= 0.8
+    expected = propagate(changed, healthy)
+    measured = propagate(coupling, Rig(samples=16384, tone=0).noise(0, severity=2.0))
+    rms, waveform, _ = _answer(_twin(coupling), measured, "baseline B2")
+    np.testing.assert_allclose(rms[0], expected.std(axis=1), rtol=0.02)
+    ours, truth, before = (
+        time_frequency(x[1], 1.0, slices=1)[0][0] for x in (waveform[0], expected, measured)
+    )
+    assert (before / truth).max() > 15 and np.abs(10 * np.log10(ours / truth)).max() < 1.5
 
 
 def test_no_intervention_gives_the_recording():

@@ -1,56 +1,88 @@
 import numpy as np
+import pandas as pd
 import pytest
+import xarray as xr
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from benchmarks.trials import healthy_year
-from hybrid.detection import alarms, auc, hindsight, thresholds
+from hybrid.detection import alarms, auc, hindsight, rhythm, thresholds
 from hybrid.detection.forecast import forecast
 
 
-def _levels(count, seed=0):
-    return np.random.default_rng(seed).normal(0, 0.3, (count, 8))
+def _scores(odd, every="10min", recording=None, **more):
+    """One channel's scores: 9 where `odd` is 1, 0 where it is 0, and none where it is NaN."""
+    dims, odd = ("time", "channel"), np.asarray(odd, float)
+    return xr.Dataset(
+        {
+            "score": (dims, 9 * odd[:, None]),
+            "threshold": 3.5,
+            "recording": ("time", np.arange(odd.size) if recording is None else recording),
+            **{name: (dims, values[:, None]) for name, values in more.items()},
+        },
+        {"time": pd.date_range("2024", periods=odd.size, freq=every)},
+    )
 
 
-def test_an_alarm_starts_on_the_third_block_outlasts_a_dip_and_clears():
-    levels = _levels(800)
-    levels[[20, 40, 41], 2] += 9
-    levels[100:120, 2] += 4
-    levels[200:220, 2] += 4
-    assert alarms.episodes(alarms.score_levels(levels, _levels(144, 1))[1]).tolist() == [
-        [102, 219 + alarms.CLEAR]
-    ]
+def _episodes(scores, level="alarm", **options):
+    return alarms.episodes(alarms.judge(scores, **options)[0][level].values[:, 0]).tolist()
 
 
-def test_scores_use_only_the_past():
-    levels = _levels(500) + np.linspace(0, 9, 500)[:, None]
-    whole = alarms.score_levels(levels, _levels(144, 1))
-    for stop in (1, 25, 333):
-        for part, full in zip(
-            alarms.score_levels(levels[:stop], _levels(144, 1)), whole, strict=True
-        ):
-            np.testing.assert_array_equal(part, full[:stop])
+def _marked(count, *spans):
+    return np.isin(np.arange(count), np.r_[spans])
 
 
-def test_the_slowest_growth_is_still_caught():
-    rise = np.linspace(0, 8, 20_000)
-    raised = alarms.score_levels(_levels(rise.size) + rise[:, None], _levels(144, 1))[1]
-    assert 3 < rise[raised.argmax()] < 4.5
+def test_an_alarm_starts_on_the_third_recording_outlasts_a_dip_and_clears():
+    odd = _marked(800, 20, 40, 41, slice(100, 120), slice(200, 220))
+    assert _episodes(_scores(odd)) == [[102, 219 + 144]]
+    assert _episodes(_scores(odd, "7D")) == [[102, 119 + 6], [202, 219 + 6]]
 
 
-def test_a_healthy_year_raises_at_most_one_alarm():
-    assert healthy_year(0) <= 1
+def test_pieces_of_one_recording_confirm_nothing():
+    recording = np.arange(80) // 4
+    assert _episodes(_scores(_marked(80, slice(8, 16)), recording=recording)) == []
+    assert _episodes(_scores(_marked(80, slice(8, 20)), recording=recording)) == [[16, 80]]
+
+
+def test_a_fault_that_shows_in_every_other_recording_alarms():
+    assert _episodes(_scores(np.arange(60) % 2)) == [[23, 60]]
+
+
+def test_blocks_with_no_score_neither_break_a_run_nor_clear_an_alarm():
+    assert _episodes(_scores([1, np.nan, 1, np.nan, 1, *[np.nan] * 300])) == [[4, 305]]
+
+
+def test_danger_is_confirmed_and_cleared_on_its_own():
+    scores = _scores(np.ones(400), severe=_marked(400, 50, slice(100, 110)))
+    assert _episodes(scores, "danger") == [[102, 109 + 144]] and _episodes(scores) == [[2, 400]]
+
+
+@pytest.mark.parametrize("cut", [1, 101, 102, 333])
+def test_going_on_from_a_state_equals_judging_the_whole(cut):
+    random = np.random.default_rng(0)
+    odd = random.random(900) < np.repeat([0.1, 0.8, 0, 0, 0, 0.6], 150)
+    scores = _scores(odd, recording=np.arange(900) // 2, severe=random.random(900) < 0.9)
+    first, state = alarms.judge(scores.isel(time=slice(cut)))
+    second = alarms.judge(scores.isel(time=slice(cut, None)), state)[0]
+    whole = alarms.judge(scores)[0]
+    xr.testing.assert_equal(xr.concat([first, second], "time"), whole)
+    assert len(alarms.episodes(whole.danger.values[:, 0])) == 2
+
+
+def _hours(*parts):
+    return np.datetime64("2024-01-01", "ns") + (np.concatenate(parts) * 3600).astype("m8[s]")
 
 
 @pytest.mark.parametrize(
-    ("shape", "kind"),
+    ("times", "hours"),
     [
-        (np.linspace(0, 3, 144), "trend"),
-        (3.0 * (np.arange(144) > 70), "step"),
-        (np.zeros(144), None),
+        (_hours(np.arange(500)), 1),
+        (_hours(np.arange(50), 5000 + np.arange(50)), 1),
+        (_hours(*[720 * visit + np.arange(40) / 39 for visit in range(6)]), 719),
+        (_hours(*[24 * day + np.arange(9) for day in range(70) if day % 7 < 5]), 64),
     ],
+    ids=["hourly", "one outage", "monthly visits", "working days"],
 )
-def test_an_unsteady_baseline_is_pointed_out(shape, kind):
-    assert (alarms.unsteadiness(_levels(144) + shape[:, None]) or [None])[0] == kind
+def test_the_usual_gap(times, hours):
+    assert rhythm.usual_gap(times) == pytest.approx(hours)
 
 
 def test_auc_and_roc_equal_scikit_learns():
@@ -93,9 +125,7 @@ def test_twenty_healthy_runs_a_night_wake_no_one_in_a_year_but_a_fault_does():
     odd = np.append(
         np.random.default_rng(0).random(20 * 365) < 0.05, [False] * 6 + [True] * 5 + [False] * 12
     )
-    assert alarms.episodes(thresholds.persist(odd, np.ones(odd.size, bool), 0.05)).tolist() == [
-        [7310, 7320]
-    ]
+    assert _episodes(_scores(odd), rule=thresholds.rule(0.05)) == [[7310, 7320]]
 
 
 def test_forecast_finds_an_exponential_and_declines_without_a_trend():

@@ -1,15 +1,16 @@
-"""Which blocks and sensors can be trusted: standstill, dead and duplicated sensors, dropouts."""
+"""What one block shows of its sensors: dropouts, clipping, and flat or duplicated channels."""
+
+from collections.abc import Iterator
 
 import numpy as np
+import xarray as xr
 
 from hybrid.causal import moments
 
-STATES = ("ok", "dead", "duplicate", "missing")
-OK, DEAD, DUPLICATE, MISSING = range(4)
+STATES = ("ok", "dead", "duplicate", "missing", "repeated", "weak", "rescaled")
+OK, DEAD, DUPLICATE, MISSING, REPEATED, WEAK, RESCALED = range(len(STATES))
 MAX_DROPOUT = 0.02  # the share of a channel's samples that a block may lack and still be used
-STOPPED = 0.25  # of the running RMS, on every channel
-SILENT = 0.1  # of the running RMS, on one channel while others run
-START_UP = 20.0  # a jump this large on every channel at once is a start, not a fault
+_ENOUGH = 20  # complete blocks for which a fit keeps a channel, however many it misses
 _TWINS = 0.99995  # correlation past which two channels are one signal
 
 
@@ -66,42 +67,23 @@ def inspect(block: np.ndarray, centred: np.ndarray, products: np.ndarray) -> dic
     }
 
 
-def _running_level(rms: np.ndarray, learn: int) -> np.ndarray:
-    """Each channel's RMS in the first `learn` running blocks, judged from no later block."""
-    held = np.lib.stride_tricks.sliding_window_view(rms, min(5, len(rms)), axis=0).min(axis=-1)
-    end = learn
-    while True:
-        loud = (rms[:end] > STOPPED * held[: max(end - 4, 1)].max(axis=0)).any(axis=1)
-        if loud.sum() >= learn or end >= len(rms):
-            live = np.ma.masked_equal(rms[:end][loud], 0)
-            return np.ma.median(live, axis=0).filled(0) if loud.any() else np.zeros(rms.shape[1])
-        end += learn - loud.sum()
+def usable(conditions: xr.Dataset) -> np.ndarray:
+    """Where (block, channel) the machine ran and the sensor worked."""
+    return (conditions["sensor"].values == OK) & conditions["running"].values[:, None]
 
 
-def classify(rms: np.ndarray, sensor: np.ndarray, learn: int) -> tuple[np.ndarray, np.ndarray]:
-    """Whether the machine ran in each block, and each sensor's state, for one stretch of its life."""
-    known = np.nan_to_num(rms)
-    level = _running_level(known, learn)
-    if np.count_nonzero(level) > 1:
-        ratio = known[:, level > 0] / level[level > 0]
-        jumped = ratio.min(axis=1) > START_UP
-        first = int(np.argmax(ratio.max(axis=1) > 1 / STOPPED))
-        start = first + int(not jumped[first])
-        if start < len(rms) and jumped[start : start + 3].all():
-            level = _running_level(known[start:], learn)
-    running = (known > STOPPED * level).any(axis=1) | np.isnan(rms).all(axis=1)
-    silent = running[:, None] & (known < SILENT * level) & (sensor == OK)
-    # At a standstill, sensors may read a constant or share one hum without being at fault.
-    state = np.where(running[:, None] | (sensor == MISSING), np.where(silent, DEAD, sensor), OK)
-    return running, state.astype(np.int8)
+def alike(usable: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each set of channels that is usable in some blocks, with the rows of those blocks."""
+    for among in np.unique(usable[usable.any(axis=1)], axis=0):
+        yield among, np.flatnonzero((usable == among).all(axis=1))
 
 
 def complete(ok: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The channels to fit, and the blocks that have them all, given which are ok (block, channel).
 
-    The worst channel is given up until half the blocks are complete.
+    The worst channel is given up until half the blocks, or `_ENOUGH` of them, are complete.
     """
     kept = ok.sum(axis=0) > 0
-    while kept.sum() > 1 and ok[:, kept].all(axis=1).mean() < 0.5:
+    while kept.sum() > 1 and ok[:, kept].all(axis=1).sum() < min(len(ok) / 2, _ENOUGH):
         kept[np.where(kept, ok.sum(axis=0), len(ok) + 1).argmin()] = False
     return kept, ok[:, kept].sum(axis=1) == max(kept.sum(), 1)
