@@ -4,8 +4,7 @@ import os
 
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
 
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from contextlib import contextmanager
+from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -13,7 +12,8 @@ import xarray as xr
 
 import twinwatch
 from benchmarks import trials
-from benchmarks.measure import data, header, main, row, scratch
+from benchmarks.measure import POOL, data, header, main, row, run_asset
+from benchmarks.verdicts import other_machines, pumps, whole_lives
 from hybrid.actuator import anchored
 from hybrid.actuator.runs import Motor, Run, Setup
 from hybrid.actuator.simulator import simulate
@@ -22,20 +22,11 @@ from hybrid.causal.imrnns import Network
 from hybrid.detection.auc import auc
 from hybrid.detection.forecast import forecast
 
-POOL = ThreadPoolExecutor(2)
 BEARINGS = {
     "Test 2": "ims/2nd_test",
     "Bearing1_2": "femto/Bearing1_2",
     "Bearing3_1": "femto/Bearing3_1",
 }
-
-
-@contextmanager
-def _run(asset, executor=POOL):
-    with scratch() as folder:
-        (folder / "site.toml").write_text(f"[assets.a]\n{asset}")
-        assert twinwatch.run(folder, executor=executor).exit_status == 0
-        yield folder, xr.open_dataset(folder / "archive/a", engine="twinwatch").load()
 
 
 def _replay_forecasts(results):
@@ -112,12 +103,12 @@ def bearings():
     for name, source in BEARINGS.items():
         format = source.partition("/")[0]
         asset = f'kind = "bearings"\nformat = "{format}"\nsource = "{data() / source}"\n'
-        with _run(asset) as (folder, results):
+        with run_asset(asset) as (folder, results):
             end = results.time[results.running][-1].values.astype("M8[s]")
             (folder / "site.toml").write_text(f"[assets.a]\n{asset}failures = [{end}]")
             twinwatch.run(folder, executor=POOL)
             judged = xr.open_dataset(folder / "archive/a", engine="twinwatch").isel(failure=0)
-            for indicator in judged.indicator.values:
+            for indicator in ("residual", "coupling drift", "rms"):
                 each = judged.sel(indicator=indicator)
                 hindsight.append(
                     (
@@ -159,8 +150,6 @@ def rigs():
                 sum(not named for _, named in found),
             )
             row(channels, len(found), right, none, len(found) - right - none)
-        header("Healthy years", "Alarms in each")
-        row(6, list(pool.map(trials.healthy_year, range(1, 7))))
 
 
 def _aucs(results):
@@ -174,7 +163,9 @@ def _aucs(results):
 def actuators():
     gem = data() / "actuator/gem"
     motor = "motor = { pole_pairs = 3, back_emf = 0.36, inertia = 2e-3 }"
-    with _run(f'kind = "actuator"\nsource = "{gem}"\nlabels = "{gem}/labels.csv"\n{motor}') as (
+    with run_asset(
+        f'kind = "actuator"\nsource = "{gem}"\nlabels = "{gem}/labels.csv"\n{motor}'
+    ) as (
         _,
         results,
     ):
@@ -194,7 +185,7 @@ def actuators():
 
     with (
         connect() as ray,
-        _run(
+        run_asset(
             'kind = "actuator"\nsimulation = "paper"\nfolds = 2\nmethods = ["anchored", "pilstm", "physics", "lstm", "deep_sad"]',
             ray,
         ) as (_, results),
@@ -242,4 +233,4 @@ def faults():
 
 
 if __name__ == "__main__":
-    main([bearings, rigs, actuators, faults])
+    main([whole_lives, other_machines, pumps, bearings, rigs, actuators, faults])

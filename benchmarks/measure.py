@@ -5,13 +5,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+import xarray as xr
 
+import twinwatch
 from jobs.cluster import WORKER_ENV
+
+POOL = ThreadPoolExecutor(2)
 
 
 @dataclass(frozen=True)
@@ -29,6 +34,15 @@ def data():
     if "TWINWATCH_DATA" not in os.environ:
         sys.exit("set TWINWATCH_DATA to a folder that holds ims, femto and actuator")
     return Path(os.environ["TWINWATCH_DATA"])
+
+
+@contextmanager
+def run_asset(asset, executor=POOL):
+    """The folder and the results of a run on an asset with these keys."""
+    with scratch() as folder:
+        (folder / "site.toml").write_text(f"[assets.a]\n{asset}")
+        assert twinwatch.run(folder, executor=executor).exit_status == 0
+        yield folder, xr.open_dataset(folder / "archive/a", engine="twinwatch").load()
 
 
 def _status(field, pid="self"):

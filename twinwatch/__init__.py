@@ -18,7 +18,7 @@ _MODULES = {
     "jobs.sweep": ["replay", "sweep"],
     "jobs.report.actuators": ["plot_friction", "plot_reconstruction", "plot_roc", "plot_runs"],
     "jobs.report.spectra": ["plot_envelope", "plot_spectra", "plot_time_frequency"],
-    "jobs.report.trends": ["plot_blame", "plot_forecast", "plot_score"],
+    "jobs.report.trends": ["plot_blame", "plot_forecast", "plot_indicators", "plot_score"],
     "jobs.report.twin": ["plot_couplings", "plot_twin"],
     "hybrid.causal.couplings": ["fit_couplings"],
     "hybrid.causal.discovery": ["discover_graph"],

@@ -18,6 +18,7 @@ _PLAUSIBLE = (0.1, 5.0)  # a running machine's speed over its first
 _CONTRADICTION = 1.25  # between the tachometer and the signal
 _SILENT = 20.0  # dB under the running level, while the machine runs
 _STUCK = 6.0  # dB under the running level; above it, a tachometer's zero is not believed
+_PROVEN = 24  # recordings at the running level, after which any quiet one is a stop
 _START_UP_WITHIN = 144  # recordings
 
 
@@ -89,6 +90,11 @@ def _one_life(
     running |= np.all(sensor != quality.OK, axis=1) & np.all(sensor != quality.DUPLICATE, axis=1)
     slower = np.fmin(60 * np.log10(rpm / typical(rpm[first], 0)), 0)  # the most that it explains
     sensor = np.where(running[:, None] & (above < slower[:, None] - _SILENT), quality.DEAD, sensor)
+    # Until a level has lasted, it may be that the loud recordings were a burst and these the truth.
+    loud_recordings = np.cumsum(running & (np.diff(given["recording"], prepend=-1) > 0))
+    doubtful = ~running & ~standing & signs.turning & (loud_recordings < _PROVEN)
+    doubtful[: first.max(initial=0)] = False
+    running, sensor = running | doubtful, np.where(doubtful[:, None], quality.WEAK, sensor)
     # At a standstill, sensors may read a constant or share one hum without being at fault.
     sensor = np.where(running[:, None] | (sensor == quality.MISSING), sensor, quality.OK)
     return {
@@ -143,6 +149,7 @@ def find_conditions(
 
     given = {
         "tachometer": np.abs(by_block(indicators.get("speed"))),
+        "recording": recording,
         "declared": by_block(rpm),
         "sensor": _sensors(indicators),
     }

@@ -11,6 +11,8 @@ STATES = ("ok", "dead", "duplicate", "missing", "repeated", "weak", "rescaled")
 OK, DEAD, DUPLICATE, MISSING, REPEATED, WEAK, RESCALED = range(len(STATES))
 MAX_DROPOUT = 0.02  # the share of a channel's samples that a block may lack and still be used
 _ENOUGH = 20  # complete blocks for which a fit keeps a channel, however many it misses
+_FAINT = 0.1  # of the quietest channel that shows the machine
+_HISS_LAGS = 16
 _TWINS = 0.99995  # correlation past which two channels are one signal
 
 
@@ -46,6 +48,16 @@ def _clipped(row: np.ndarray, low: float, high: float) -> int:
     return total
 
 
+def _only_hisses(products: np.ndarray, scale: np.ndarray, samples: int) -> np.ndarray:
+    """The channels that hold faint white noise, unrelated to any other, while another holds more."""
+    correlation = np.abs(products[:_HISS_LAGS]) / np.maximum(np.outer(scale, scale), 1e-37)
+    np.fill_diagonal(correlation[0], 0)
+    related = (
+        np.maximum(correlation.max(axis=(0, 1)), correlation.max(axis=(0, 2))) > 6 / samples**0.5
+    )
+    return ~related & (scale < _FAINT * scale[related].min()) if related.any() else related
+
+
 def inspect(block: np.ndarray, centred: np.ndarray, products: np.ndarray) -> dict[str, np.ndarray]:
     """What one block shows of its sensors, given its `prepare`d form and its moments."""
     low, high, missing = block.min(axis=1), block.max(axis=1), np.zeros(len(block), int)
@@ -56,11 +68,11 @@ def inspect(block: np.ndarray, centred: np.ndarray, products: np.ndarray) -> dic
     scale = np.sqrt(moments.variances(products))
     twins = np.abs(products[0]) > _TWINS * np.outer(scale, scale)
     state = np.where((twins & (high > low)).sum(axis=1) > 1, DUPLICATE, OK)
-    state[~(high > low)] = DEAD
+    state[~(high > low) | _only_hisses(products, scale, block.shape[1])] = DEAD
     state[missing > MAX_DROPOUT * block.shape[1]] = MISSING
     clipped = [_clipped(*each) for each in zip(block, low, high, strict=True)]
     return {
-        "rms": np.select([state == MISSING, state == DEAD], [np.nan, 0], rms),
+        "rms": np.select([state == MISSING, ~(high > low)], [np.nan, 0], rms),
         "sensor": state.astype(np.int8),
         "missing": missing,
         "clipped": np.array(clipped),

@@ -9,6 +9,7 @@ import xarray as xr
 from hybrid.causal import blame
 from hybrid.detection.alarms import CONFIRM, last_start
 from hybrid.detection.diagnosis import RECENT, UNKNOWN
+from hybrid.vibration.start import typical
 
 _DECIDING = 48  # of the alarm's latest odd blocks
 _NAMING = 144  # the same, for the defect
@@ -55,7 +56,10 @@ def find_cause(results: xr.Dataset) -> Cause:
 
     components = results["component"].values
     member = results["part_of"].values[:, None] == components
-    growth = results["growth"].values[rows]
+    growth = results["growth"].values
+    # A fall that came before the alarm is drift, and no sign that a path has changed with it.
+    calm = np.flatnonzero(results["regime"].values[: rows[0]] == results["regime"].values[rows[0]])
+    growth = growth[rows] - np.fmin(typical(growth[calm[-_NAMING:]]), 0)
     growth = np.nan_to_num(growth[np.isfinite(growth).any(axis=1)]) @ member
     # Near the end everything shakes, so what the whole alarm showed stands until the latest differ.
     columns = blame.sources(growth[-_DECIDING:]) or blame.sources(growth)

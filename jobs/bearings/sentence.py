@@ -26,13 +26,22 @@ def _lately(results: xr.Dataset, values: np.ndarray) -> np.ndarray:
     return typical(values[np.flatnonzero(results["judged"].any("channel"))[-RECENT:]])
 
 
+def _in_order(results: xr.Dataset) -> dict[int, int]:
+    """The channels in alarm, with the row in which each began: the earliest first, then the worst."""
+    alarm, score = results["alarm"].values, results["score"].values
+    starts = {n: last_start(alarm[:, n]) for n in np.flatnonzero(alarm[-1]).tolist()}
+    return dict(sorted(starts.items(), key=lambda pair: (pair[1], -score[pair[1], pair[0]])))
+
+
 def _who(results: xr.Dataset) -> str:
-    alarm, names = results["alarm"].values, results["channel"].values.tolist()
-    starts = {names[n]: last_start(alarm[:, n]) for n in np.flatnonzero(alarm[-1])}
+    starts, names = _in_order(results), results["channel"].values.tolist()
     earliest = min(starts.values())
-    first = [name for name, start in starts.items() if start == earliest]
-    later = [name for name in sorted(starts, key=starts.__getitem__) if name not in first]
-    then = f", then {listed(later)}" if later else ""
+    first = [names[n] for n, start in starts.items() if start == earliest]
+    then = (
+        f", then {listed(names[n] for n in list(starts)[len(first) :])}"
+        if len(starts) > len(first)
+        else ""
+    )
     return f"{listed(first)} in alarm since {when(results, earliest)}{then}."
 
 
@@ -43,7 +52,7 @@ def _where(results: xr.Dataset, cause: Cause) -> Iterator[str]:
     place = listed("the bearing" if name == "bearing" else name for name in cause.source)
     what = f": {cause.defect} defect." if cause.defect != UNKNOWN else "; cannot tell which part."
     yield f"The trouble starts in {place}{what}"
-    part_of, alarmed = results["part_of"].values, results["alarm"].values[-1]
+    part_of, alarmed = results["part_of"].values, list(_in_order(results))
     louder = _lately(results, results["indicator_score"].sel(indicator="rms").values) > _LOUDER
     others = [name for name in dict.fromkeys(part_of[alarmed]) if name not in cause.source]
     if shaken := [name for name in others if louder[part_of == name].any()]:

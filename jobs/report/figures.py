@@ -41,6 +41,7 @@ def _draw(results: xr.Dataset) -> cache.Arrays:
             (plot,)
             for plot in (
                 trends.plot_score,
+                trends.plot_indicators,
                 trends.plot_blame,
                 spectra.plot_envelope,
                 trends.plot_forecast,

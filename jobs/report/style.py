@@ -14,6 +14,7 @@ Arguments = ParamSpec("Arguments")
 # Okabe and Ito's colours, which colour-blind readers can tell apart
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#E69F00", "#CC79A7", "#56B4E9", "#555555")
 BLUE, VERMILION, GREEN, *_, GREY = COLOURS
+DARK_RED = "#8b0000"
 MEANS = 250  # points in a series that is averaged
 VIEWS = {
     "measured": "as measured",

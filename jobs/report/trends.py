@@ -1,4 +1,4 @@
-"""Plots of a bearings asset over time: score, blame and forecast."""
+"""Plots of a bearings asset over time: score, indicators, blame and forecast."""
 
 import numpy as np
 import xarray as xr
@@ -7,6 +7,7 @@ from hybrid.detection.alarms import episodes
 from jobs.report.style import (
     BLUE,
     COLOURS,
+    DARK_RED,
     GREEN,
     GREY,
     MEANS,
@@ -29,6 +30,17 @@ from jobs.report.style import (
 )
 
 _POINTS = 1000
+
+
+def _score_axis(results: xr.Dataset) -> dict[str, object]:
+    top = max(float(results["score"].max()), 3 * float(results["threshold"]))
+    return axis(
+        "score (standard deviations)",
+        type="log",
+        range=[0, np.log10(top) + 0.15],
+        dtick="D2",
+        minorloglabels="complete",
+    )
 
 
 @public
@@ -71,20 +83,36 @@ def plot_score(results: xr.Dataset) -> Figure | None:
     for spans, colour, label in (
         (learnt[:20], GREY, "baseline"),
         (episodes(alarm.max(axis=1)), VERMILION, "in alarm"),
+        (
+            episodes(results.get("danger", results["alarm"] & False).values.max(axis=1)),
+            DARK_RED,
+            "in danger",
+        ),
     ):
         shapes += [
             band(times[start], times[stop - 1], colour, label, n == 0)
             for n, (start, stop) in enumerate(spans)
         ]
-    top = max(np.nanmax(score), 3 * float(results["threshold"]))
-    y_axis = axis(
-        "score (standard deviations)",
-        type="log",
-        range=[0, np.log10(top) + 0.15],
-        dtick="D2",
-        minorloglabels="complete",
+    return figure("Score", traces, time_axis(results), _score_axis(results), shapes=shapes)
+
+
+@public
+def plot_indicators(results: xr.Dataset, channel: str | None = None) -> Figure | None:
+    """Each indicator's score on one channel, by default the one most to blame."""
+    if "indicator_score" not in results or results["score"].isnull().all():
+        return None
+    channel, times = focus(results, channel), local(results, results["time"].values)
+    scores, traces = results["indicator_score"].sel(channel=channel), []
+    for number, name in enumerate(results["indicator"].values):
+        if np.isfinite(values := scores.values[:, number]).any():
+            rows = extremes(values, _POINTS // 2)
+            traces.append(
+                line(times[rows], np.maximum(values[rows], 0.5), name, number, line={"width": 1})
+            )
+    shapes = [level(float(results["threshold"]), "threshold")]
+    return figure(
+        f"Indicators of {channel}", traces, time_axis(results), _score_axis(results), shapes=shapes
     )
-    return figure("Residual score", traces, time_axis(results), y_axis, shapes=shapes)
 
 
 @public
@@ -142,6 +170,8 @@ def plot_forecast(results: xr.Dataset, channel: str | None = None) -> Figure | N
         title += (
             ", which has no trend to forecast"
             if mine["forecast"].isnull()
+            else ", and when it reached its limit"
+            if mine["forecast"] <= mine["time"][-1]
             else ", and when it reaches its limit"
         )
         if mine["forecast"].notnull():

@@ -9,6 +9,7 @@ from benchmarks.trials import root_cause, run_blocks
 from hybrid.causal.rig import Rig
 from hybrid.detection.diagnosis import DEFECTS
 from jobs.bearings import study
+from jobs.bearings.cause import find_cause
 from tests.support import RIG, analyse, failing, run, when, write_blocks, write_site
 
 GEOMETRY = (
@@ -239,3 +240,24 @@ def test_days_begin_on_the_sites_clock(tmp_path):
 def test_an_unknown_channel_in_the_site_file_is_wrong_usage(tmp_path, extra):
     write_blocks(tmp_path / "data", failing(2))
     assert "no channel 'B9'" in run(write_site(tmp_path, extra), status=2).error
+
+
+@pytest.mark.parametrize(
+    ("named", "defect"),
+    [
+        (["cannot tell"] * 30 + ["inner race"] + ["cannot tell"] * 19, "cannot tell"),
+        (["cannot tell"] * 49 + ["inner race"], "cannot tell"),
+        (["inner race"] * 20 + ["outer race"] * 20 + ["cannot tell"] * 10, "cannot tell"),
+        (["inner race"] * 25 + ["cannot tell"] * 25, "inner race"),
+        (["cannot tell"] * 41 + ["inner race"] * 9, "inner race"),
+    ],
+)
+def test_a_defect_is_named_only_while_enough_blocks_support_it(long_alarm, named, defect):
+    found = long_alarm.copy(deep=True)
+    found.diagnosis.values[-50:, 1] = named
+    assert find_cause(found).defect == defect
+
+
+@pytest.fixture(scope="module")
+def long_alarm():
+    return run_blocks(failing(80, 30), "baseline = 24")[1]

@@ -102,9 +102,11 @@ def test_the_crontab_line_does_a_nights_work_as_two_threads_would(tmp_path):
         lambda match: "%" if match[1] == "%" else match[0] if match[1] else "",
         line.split(" ", 5)[5],
     )
+    # Other BLAS kernels would round differently.
+    blas = {name: value for name, value in os.environ.items() if name.startswith("OPENBLAS_")}
     subprocess.run(
         ["/bin/sh", "-c", command],
-        env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"},
+        env={"HOME": str(tmp_path), "PATH": "/usr/bin:/bin"} | blas,
         cwd=tmp_path,
         check=True,
     )

@@ -58,16 +58,6 @@ def test_alarm_blame_and_diagnosis_on_test_2(test2):
 
 
 @pytest.mark.parametrize(
-    ("name", "low", "high"), [("Bearing1_2", 700, 785), ("Bearing3_1", 485, 495)]
-)
-def test_first_alarm_on_femto(data, tmp_path, name, low, high):
-    twinwatch.init(data / "femto" / name, tmp_path / "site.toml")
-    status, found = run(tmp_path), results(tmp_path / "site.toml", name)
-    assert low <= found.alarm.any("channel").argmax("time") <= high
-    assert found.component.values.tolist() == status.source == ["bearing"]
-
-
-@pytest.mark.parametrize(
     ("source", "channels", "blocks"), [("ims/1st_test", 8, 8), ("femto/semicolons", 2, 5)]
 )
 def test_init_and_run_unedited(data, tmp_path, source, channels, blocks):

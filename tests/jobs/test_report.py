@@ -43,7 +43,7 @@ def show(page, folder):
 
 def test_the_demos_report_works_offline_and_its_slider_moves(page, demo):
     show(page, demo)
-    assert "2 of 2 in alarm" in page.inner_text("h1") and page.locator(".plot").count() == 14
+    assert "2 of 2 in alarm" in page.inner_text("h1") and page.locator(".plot").count() == 15
     twin = page.locator(".plot", has=page.locator(".slider-container"))
     before, rail = (
         twin.evaluate("plot => plot.layout.annotations"),

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import xarray as xr
@@ -83,3 +85,17 @@ def test_waveforms_of_chosen_blocks(site):
 def test_a_wrong_question_is_wrong_usage(site, step, message):
     with pytest.raises(twinwatch.UsageError, match=message):
         twinwatch.sweep(site, step, executor=POOL)
+
+
+@pytest.mark.xdist_group("demo")
+def test_baseline_gives_the_demos_bearing_its_baselines_spectrum(demo, tmp_path):
+    site = shutil.copytree(demo, tmp_path / "demo")
+    restored, measured = (
+        twinwatch.sweep(site, *steps, spectra=True, executor=POOL).counterfactual_spectrum.sel(
+            channel="B2"
+        )
+        for steps in (["baseline B2"], [])
+    )
+    healthy = measured[:144].mean("time")
+    assert (measured[-72:].mean("time") / healthy).max() > 8
+    np.testing.assert_allclose(restored[-72:].mean("time"), healthy, rtol=0.1)

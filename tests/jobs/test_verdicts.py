@@ -4,52 +4,22 @@ Each is a whole run, under default settings, on a pump that shares no code with 
 """
 
 import json
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import twinwatch
+from benchmarks.lives import first
 from benchmarks.pump import GEOMETRY, NAMES, RATED, Pump, varying
-from tests.support import cli, results, run, webhook
+from tests.pumps import HOUR, NOW, WEEK, site_file, times_for, verdict, write
+from tests.support import cli, run, webhook
 
 PUMP = Pump(samples=2048)
-HOUR, WEEK = timedelta(hours=1), timedelta(weeks=1)
-NOW = datetime.now(UTC).replace(minute=0, second=0, microsecond=0, tzinfo=None)
-
-
-def times_for(count, every=HOUR, end=NOW):
-    return [end - every * (count - 1 - n) for n in range(count)]
-
-
-def write(folder, blocks, times=None, *, unit=" [g]", **columns):
-    """One Parquet file for each recording. By default they are hourly, and the last is new."""
-    (folder / "data").mkdir(exist_ok=True, parents=True)
-    for n, (block, time) in enumerate(zip(blocks, times or times_for(len(blocks)), strict=False)):
-        frame = pd.DataFrame(block.T, columns=[name + unit for name in NAMES[: len(block)]])
-        frame = frame.assign(**{name: values[n] for name, values in columns.items()})
-        frame.to_parquet(folder / "data" / f"{time:%Y-%m-%dT%H-%M-%S}.parquet")
-
-
-def site_file(folder, extra="", top=""):
-    (folder / "site.toml").write_text(
-        f'{top}\n[assets.rig]\nkind = "bearings"\nsource = "data"\nrate = 8192\n{extra}'
-    )
-    return folder / "site.toml"
-
-
-def verdict(folder, blocks, extra="", times=None, **columns):
-    write(folder, blocks, times, **columns)
-    return run(site_file(folder, extra)), results(folder / "site.toml")
 
 
 def after(count, onset, value=1.5, before=0.0):
     return np.where(np.arange(count) >= onset, value, before)
-
-
-def first(flags):
-    return int(flags.any("channel").argmax("time")) if flags.any() else None
 
 
 def said(status):

@@ -66,7 +66,9 @@ def test_residual_variance_of_the_true_couplings_is_the_noise():
     noise = np.random.default_rng(0).normal(size=(3, 50_000)) * [[1], [2], [3]]
     products = moments.block_moments(propagate(chain(3), noise))[None]
     np.testing.assert_allclose(
-        moments.residual_variance(products, chain(3), range(3))[0], noise.var(axis=1), rtol=1e-3
+        moments.residual_spectra(products, chain(3), range(3))[0].sum(axis=1),
+        noise.var(axis=1),
+        rtol=1e-3,
     )
 
 
