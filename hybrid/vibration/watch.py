@@ -6,6 +6,7 @@ shares everything else with it.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import xarray as xr
@@ -197,7 +198,7 @@ def watch(
     conditions: xr.Dataset | None = None,
     *,
     graph: Graph | Sequence[str] | None = None,
-    **options: object,
+    **options: Any,
 ) -> xr.Dataset:
     """Judge a machine's whole history, as a nightly run would.
 
@@ -215,7 +216,7 @@ def watch(
     xarray.Dataset
         ``judged``, ``alarm``, ``danger``, ``score`` and the other results by time and channel.
     """
-    chosen = Options(**options)  # type: ignore[arg-type]
+    chosen = Options(**options)
     known = find_conditions(indicators) if conditions is None else conditions
     links = (
         graph
