@@ -89,6 +89,10 @@ def _changes(before: dict[str, Any] | None, after: Any, kind: str) -> str:
         if after.count > before["count"]
         else "Recomputed."
     ]
+    if after.count > before["count"] and after.last_data == before["last_data"]:
+        parts.append(
+            "All are dated before the latest data; unless they came late, check the clock."
+        )
     if after.health != before["health"]:
         parts.append(f"Was {'in ' * (before['health'] == 'alarm')}{before['health']}.")
     elif after.level and after.level != before.get("level", "alarm"):

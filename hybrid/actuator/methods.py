@@ -10,6 +10,7 @@ from hybrid.actuator.motion import Motion, position_noise
 from hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
 from hybrid.actuator.stall import usual_currents
 
+_NO_CURRENT = 0.1  # of healthy runs' typical current
 _METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
     "anchored": (anchored.fit, anchored.apply),
     "deep_sad": (deep_sad.fit, deep_sad.apply),
@@ -44,7 +45,7 @@ def run_score(weights: Weights, run: Run, setup: Setup, outcome: Outcome) -> flo
     scores = outcome.score[(setup.sums(sliding) >= setup.window / 4) & np.isfinite(outcome.score)]
     return (
         float(np.quantile(scores, 0.75))
-        if scores.size and sliding.sum() >= setup.window and not dead_signal(run)
+        if scores.size and sliding.sum() >= setup.window and not dead_signal(run, weights)
         else np.nan
     )
 
@@ -56,13 +57,15 @@ def rmse(run: Run, outcome: Outcome) -> float:
     return float(np.sqrt(np.mean((outcome.reconstruction - run.position) ** 2)))
 
 
-def dead_signal(run: Run) -> str:
+def dead_signal(run: Run, weights: Weights | None = None) -> str:
     """The signal, if any, that is missing, or stayed flat while the others show that the motor turned."""
     if run.lost:
         return run.lost
     spread = np.sort(run.currents.std(axis=1))
     if np.ptp(run.position) == 0:
         return ""  # at rest, or stalled
+    if weights and np.ptp(run.position) > 1 and spread[-1] < _NO_CURRENT * weights["currents"][0]:
+        return "current"
     # The three currents of a star sum to zero, so one that reads nothing leaves the others' sum.
     if spread[0] <= 0.1 * spread[1] and run.currents.sum(axis=0).std() >= 0.5 * spread[1]:
         return SIGNALS[int(run.currents.std(axis=1).argmin())]

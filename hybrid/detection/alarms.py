@@ -33,7 +33,9 @@ class Rule:
 
 
 CONFIRM = 3
-VIBRATION = Rule(opens=((CONFIRM, CONFIRM), (12, 24)), clears_after=144, clears_slowly=(6, 14.0))
+VIBRATION = Rule(
+    opens=((CONFIRM, CONFIRM), (12, 24), (15, 60)), clears_after=144, clears_slowly=(6, 14.0)
+)
 
 
 @dataclass

@@ -18,6 +18,7 @@ _PLAUSIBLE = (0.1, 5.0)  # a running machine's speed over its first
 _CONTRADICTION = 1.25  # between the tachometer and the signal
 _SILENT = 20.0  # dB under the running level, while the machine runs
 _STUCK = 6.0  # dB under the running level; above it, a tachometer's zero is not believed
+_HELD = (0.7, 1.0)  # of the usual velocity, and in mm/s: no machine at rest has both
 _PROVEN = 24  # recordings at the running level, after which any quiet one is a stop
 _START_UP_WITHIN = 144  # recordings
 
@@ -70,6 +71,12 @@ def _speeds(
     return np.where(believed, reading, otherwise), believed, True
 
 
+def _velocity_held(velocity: np.ndarray, first: np.ndarray) -> np.ndarray:
+    """0 dB where a channel has kept its usual velocity, however far its RMS has fallen; else NaN."""
+    least = np.maximum(_HELD[0] * typical(velocity[first]), _HELD[1])
+    return np.where(velocity > least, 0, np.nan)
+
+
 def _one_life(
     indicators: xr.Dataset, signs: Signs, given: dict[str, np.ndarray], first: np.ndarray
 ) -> dict[str, np.ndarray]:
@@ -79,12 +86,13 @@ def _one_life(
     shown = speed.shown_ratio(lines, first, float(indicators["block_seconds"]))
     rpm, believed, is_rpm = _speeds(tachometer, given["declared"], shown, first)
     above = signs.level - typical(signs.level[first], 0.15)
+    above = np.fmax(above, _velocity_held(indicators["velocity"].values, first))
     loudest = np.fmax.reduce(above, axis=1)
     standing = ~believed & (tachometer < np.fmax(1, _PLAUSIBLE[0] * typical(rpm[first])))
     running = np.where(
         standing,
         loudest > -_STUCK,
-        (loudest > -STANDSTILL) | believed | (shown < 1) | np.isnan(loudest),
+        (loudest > -STANDSTILL) | believed | (shown < 1) | (np.isnan(loudest) & ~signs.hushed),
     )
     running[first] = True
     running |= np.all(sensor != quality.OK, axis=1) & np.all(sensor != quality.DUPLICATE, axis=1)
@@ -156,11 +164,14 @@ def find_conditions(
     stops = np.searchsorted(time, np.sort(np.array(events, "M8[ns]")))
     spans = list(pairwise(np.unique([0, *stops, len(time)]).tolist()))
     lives: list[dict[str, np.ndarray]] = []
+    still = np.full(indicators.sizes["channel"], np.nan)  # a standstill's level, as lives show it
+    still_from: dict[int, np.ndarray] = {}
     while spans:
         begin, end = spans.pop(0)
         part = indicators.isel(time=slice(begin, end))
         own = {name: values[begin:end] for name, values in given.items()}
-        signs = Signs.of(part, own["sensor"] == quality.OK, own["tachometer"])
+        still = still_from.get(begin, still)
+        signs = Signs.of(part, own["sensor"] == quality.OK, own["tachometer"], still)
         heads = np.unique(recording[begin:end], return_index=True)[1]
         if since is not None and time[begin] <= since <= time[end - 1]:
             heads = heads[signs.time[heads] >= since]
@@ -168,9 +179,13 @@ def find_conditions(
         later = heads[heads > first.max(initial=-1)]
         if started := start.start_up(signs, first, later, _START_UP_WITHIN):
             spans[:0] = [(begin, begin + started), (begin + started, end)]
+            still_from[begin + started] = typical(signs.level[first])
         else:
             life = np.full(end - begin, len(lives))
             lives.append(_one_life(part, signs, own, first) | {"life": life})
+            if first.size and signs.turning[first].all():  # then hiss can be told from running
+                stopped = ~lives[-1]["running"] & ~signs.turning
+                still_from[end] = typical(signs.level[stopped])
     reading = by_block(indicators.get("load"))
     return as_dataset(
         {name: np.concatenate([life[name] for life in lives]) for name in lives[0]}

@@ -35,16 +35,18 @@ def _ceilings(scatter: np.ndarray, allowance: float) -> np.ndarray:
 
 
 def _reference(
-    recent: Scatter, ceiling: np.ndarray, threshold: float
+    recent: Scatter, ceiling: np.ndarray, highest: np.ndarray, threshold: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The level and the deviation to score by, for each feature.
 
     A steady climb widens the recent scatter, and could hide in it for good. So a level that has
-    used half its allowance is also held against the ceiling, with its quick scatter alone.
+    used half its allowance is also held against the ceiling, with its quick scatter alone; but it
+    must clearly pass the `highest` that the baseline itself reached.
     """
     centre = recent.centre.clip(0, ceiling)
     centre[COLUMNS["spectrum"]] = recent.centre[COLUMNS["spectrum"]]  # shows the newest reshaping
     quick = np.maximum(recent.quick, np.maximum(LEAST_SCATTER, _LEAST_QUICK))
+    quick = np.maximum(quick, _LEAST_QUICK + (highest - ceiling) / threshold)
     capped = (centre > ceiling / 2) & (
         ceiling + threshold * quick < centre + threshold * recent.deviation
     )
@@ -66,7 +68,7 @@ def follow(scores: xr.Dataset, normal: xr.Dataset, *, allowance: float = ALLOWAN
     for channel in np.flatnonzero(normal["kept"].values):
         memory, latch, count = normal["learnt_rise"].values[:, channel], Latch(), learnt
         centre, deviation = np.zeros(rise.shape[2]), normal["scatter"].values[channel]
-        ceiling = _ceilings(deviation, allowance)
+        ceiling, highest = _ceilings(deviation, allowance), np.quantile(memory, 0.98, axis=0)
         for part, heads in refreshes(recording, learnt):
             rows = part.start + np.flatnonzero(scored[part, channel])
             spread = np.hypot(deviation, doubt[rows, channel])
@@ -76,5 +78,7 @@ def follow(scores: xr.Dataset, normal: xr.Dataset, *, allowance: float = ALLOWAN
             if (new := np.intersect1d(heads[teaches[heads, channel]], calm)).size:
                 memory = np.concatenate([memory, rise[new, channel]])[-MEMORY:]
                 count = min(count + new.size, MEMORY)
-                centre, deviation = _reference(Scatter.of(memory, count), ceiling, threshold)
+                centre, deviation = _reference(
+                    Scatter.of(memory, count), ceiling, highest, threshold
+                )
     return each

@@ -30,6 +30,8 @@ class Signs:
         Whether the signal holds more than hiss and hum.
     reads_zero
         Whether a tachometer says that the shaft stands still.
+    hushed
+        Whether it is featureless, and no louder than an earlier life showed a standstill to be.
     """
 
     time: np.ndarray
@@ -37,19 +39,21 @@ class Signs:
     kurtosis: np.ndarray
     turning: np.ndarray
     reads_zero: np.ndarray
+    hushed: np.ndarray
 
     @classmethod
-    def of(cls, indicators: xr.Dataset, ok: np.ndarray, tachometer: np.ndarray) -> "Signs":
+    def of(
+        cls, indicators: xr.Dataset, ok: np.ndarray, tachometer: np.ndarray, still: np.ndarray
+    ) -> "Signs":
+        """`still` is each channel's level at a standstill; NaN where that is not known."""
         lines, resolution = indicators["line_frequency"].values, 1 / float(indicators.block_seconds)
         colour = np.ptp(indicators["spectrum"].values[..., 1:6], axis=2)
         turning = np.any(np.isfinite(lines) & ~is_hum(lines, resolution), axis=1)
-        return cls(
-            indicators["time"].values,
-            20 * np.log10(np.where(ok, indicators["rms"].values, np.nan)),
-            indicators["kurtosis"].values,
-            turning | np.any(ok & (colour > _COLOUR), axis=1),
-            tachometer < 1,
-        )
+        turning |= np.any(ok & (colour > _COLOUR), axis=1)
+        level = 20 * np.log10(np.where(ok, indicators["rms"].values, np.nan))
+        hushed = ~turning & (np.fmax.reduce(level - still, axis=1) < STANDSTILL / 2)
+        time, kurtosis = indicators["time"].values, indicators["kurtosis"].values
+        return cls(time, level, kurtosis, turning, tachometer < 1, hushed)
 
 
 def typical(values: np.ndarray, quantile: float = 0.5) -> np.ndarray:
@@ -67,11 +71,11 @@ def are_enough(times: np.ndarray) -> bool:
 def first_running(signs: Signs, rows: np.ndarray) -> np.ndarray:
     """The first of `rows`, one for each recording, that ran alike; or as many as there are so far.
 
-    Featureless recordings are a standstill if a tachometer or louder ones say so. Of the rest,
-    those far from the majority are passed over, so that a burst cannot set the level.
+    Featureless recordings are a standstill if a tachometer, louder ones or an earlier life say so.
+    Of the rest, those far from the majority are passed over, so that a burst cannot set the level.
     """
     rows = rows[np.any(np.isfinite(signs.level[rows]), axis=1)]
-    rows = rows[signs.turning[rows] | ~signs.reads_zero[rows]]
+    rows = rows[(signs.turning | ~signs.reads_zero)[rows] & ~signs.hushed[rows]]
     relative = signs.level - typical(signs.level[rows[:FIRST_IF_SLOW]])
     loudness = np.nan_to_num(typical(relative.T))
     seen = alike = rows[:0]

@@ -77,7 +77,7 @@ def judge(model: Model, stored: StoredRun, whole: bool = False) -> Arrays:
         "sign": outcome.sign,
         "missing": (~run.known).sum(),
         "stalled": stall.is_stalled(weights, run, model.setup),
-        "dead": methods.dead_signal(run),
+        "dead": methods.dead_signal(run, weights),
     }
     return {name: np.asarray(value) for name, value in found.items()}
 

@@ -83,6 +83,14 @@ def _on_the_baseline(study: Study, results: xr.Dataset) -> Iterator[str]:
         yield f"Taken as standing still until {when(results, life.span.start)}, when the first sign of turning came."
     elif results["running"].any() and not results["running"][0]:
         yield f"Taken as standing still until {when(results, int(results['running'].values.argmax()))}."
+    period = study.options.baseline
+    if (
+        isinstance(period, tuple)
+        and not life.span.start
+        and period[1] <= history.times[-1]
+        and not baseline.named_stage(history.conditions, period)
+    ):
+        yield "The `baseline` period holds too few running blocks, so the first recordings stand in for it."
     if not life.scored_by_stage():
         return
     rows, normal = life.stages[-1].rows, life.normals[-1]

@@ -14,6 +14,7 @@ from jobs.bearings.cause import Cause
 from jobs.words import clock, iso, listed
 
 _LOUDER = 0.5  # the RMS's score above which a neighbour really vibrates more
+_MENTIONED = 12  # recordings among which odd ones are worth a word
 _CHANGED = 0.03  # of the speed
 
 
@@ -53,8 +54,9 @@ def _where(results: xr.Dataset, cause: Cause) -> Iterator[str]:
     what = f": {cause.defect} defect." if cause.defect != UNKNOWN else "; cannot tell which part."
     yield f"The trouble starts in {place}{what}"
     part_of, alarmed = results["part_of"].values, list(_in_order(results))
-    louder = _lately(results, results["indicator_score"].sel(indicator="rms").values) > _LOUDER
-    others = [name for name in dict.fromkeys(part_of[alarmed]) if name not in cause.source]
+    rise = _lately(results, results["indicator_score"].sel(indicator="rms").values)
+    louder, heard = rise > _LOUDER, [n for n in alarmed if np.isfinite(rise[n])]
+    others = [name for name in dict.fromkeys(part_of[heard]) if name not in cause.source]
     if shaken := [name for name in others if louder[part_of == name].any()]:
         yield f"{listed(shaken)} {'is' if len(shaken) == 1 else 'are'} mainly shaken by it."
     if echoes := [name for name in others if name not in shaken]:
@@ -66,13 +68,16 @@ def _how(cause: Cause) -> str:
     return f"It shows most in {leading}" + (f", and also in {listed(others)}." if others else ".")
 
 
-def _zone(results: xr.Dataset, machine_class: str | None) -> Iterator[str]:
-    velocity = np.nan_to_num(_lately(results, results["velocity"].values))
+def _zone(
+    results: xr.Dataset, velocities: np.ndarray, machine_class: str | None, verb: str
+) -> Iterator[str]:
+    """The highest of these velocities (block, channel), if it is in zone C or D."""
+    velocity = np.nan_to_num(velocities).max(axis=0)
     zone_c, zone_d = zone_edges(machine_class)
     if (worst := velocity.max()) > zone_c:
         zone = f"zone {'D' if worst > zone_d else 'C'} of ISO 20816-3"
         kind = f"a {machine_class} machine" if machine_class else "any class of machine"
-        yield f"Velocity on {results['channel'].values[velocity.argmax()]} is {worst:.1f} mm/s: {zone} for {kind}."
+        yield f"Velocity on {results['channel'].values[velocity.argmax()]} {verb} {worst:.1f} mm/s: {zone} for {kind}."
 
 
 def _doubt(results: xr.Dataset, cause: Cause) -> Iterator[str]:
@@ -81,7 +86,8 @@ def _doubt(results: xr.Dataset, cause: Cause) -> Iterator[str]:
     rows = np.flatnonzero(results["running"].values[: began + 1])
     if rows.size < 2 * CONFIRM or results["growth"][began].isnull().all():
         return
-    speed = results["speed"].fillna(results["speed_ratio"]).values[rows[-4 * CONFIRM :]]
+    speed, ratio = (results[name].values[rows[-4 * CONFIRM :]] for name in ("speed", "speed_ratio"))
+    speed = speed if np.isfinite(speed).all() else ratio
     before, after = speed[: len(speed) // 2], speed[-CONFIRM:]
     change = np.median(after) / np.median(before) - 1
     if abs(change) > _CHANGED and np.ptp(before) < _CHANGED * before.max():
@@ -108,10 +114,37 @@ def alarm_sentence(results: xr.Dataset, cause: Cause, machine_class: str | None)
             _who(results),
             *_where(results, cause),
             _how(cause),
-            *_zone(results, machine_class),
+            *_zone(
+                results, _lately(results, results["velocity"].values)[None], machine_class, "is"
+            ),
             *_doubt(results, cause),
             urgency,
         ]
+    )
+
+
+def unconfirmed_sentences(
+    results: xr.Dataset, rows: np.ndarray, machine_class: str | None
+) -> Iterator[str]:
+    """The odd recordings among the latest of these running rows, which are not enough for an alarm."""
+    recording = results["recording"].values[rows]
+    latest = np.unique(recording)[-_MENTIONED:]
+    rows, recording = rows[recording >= latest[0]], recording[recording >= latest[0]]
+    odd = results["judged"].values[rows] & (
+        results["score"].values[rows] > float(results["threshold"])
+    )
+    count, last = np.unique(recording[odd.any(axis=1)]).size, odd[recording == latest[-1]].any()
+    if not (last or count > 1):
+        return
+    names = listed(results["channel"].values[odd.any(axis=0)].tolist())
+    which = (
+        "The latest recording is"
+        if count == 1
+        else f"{count} of the last {latest.size} recordings are"
+    )
+    yield f"{which} odd on {names}, which the next ones may confirm."
+    yield from _zone(
+        results, np.where(odd, results["velocity"].values[rows], np.nan), machine_class, "reached"
     )
 
 

@@ -10,7 +10,7 @@ from hybrid.detection.rhythm import usual_gap
 from hybrid.vibration.start import FIRST
 from jobs.bearings import notes
 from jobs.bearings.cause import find_cause
-from jobs.bearings.sentence import alarm_sentence, limit_sentences, when
+from jobs.bearings.sentence import alarm_sentence, limit_sentences, unconfirmed_sentences, when
 from jobs.bearings.study import Study
 from jobs.summary import Episode, Summary
 from jobs.words import counted, iso, listed
@@ -50,7 +50,8 @@ def _learning(study: Study, results: xr.Dataset, rows: np.ndarray) -> Summary:
     else:
         count = int(study.history.conditions["first"][life.span].sum())
         text = f"Learning, {count} of the {FIRST} recordings that a first verdict needs."
-    return Summary("learning", text, since=_at(results, rows[0]))
+    judged = np.flatnonzero(results["judged"].values[rows[:-1]].any(axis=1))
+    return Summary("learning", text, since=_at(results, rows[judged.max(initial=-1) + 1]))
 
 
 def _unknown(
@@ -90,10 +91,8 @@ def _unknown(
 
 
 def _healthy(study: Study, results: xr.Dataset, rows: np.ndarray, watched: np.ndarray) -> Summary:
-    life, latest = study.lives[-1], results.isel(time=rows[-1])
-    text = "No bearing is in alarm."
-    if odd := results["channel"].values[(latest["score"] > latest["threshold"]).values].tolist():
-        text += f" The latest recording is odd on {listed(odd)}, which the next ones may confirm."
+    life, odd = study.lives[-1], unconfirmed_sentences(results, rows, study.options.machine_class)
+    text = " ".join(["No bearing is in alarm.", *odd])
     if not life.complete:
         text += f" This is provisional, with a wider margin: the baseline has {counted(int(life.normals[-1]['recordings']), 'recording')} so far."
     calm = watched & ~results["alarm"].values[rows].any(axis=1)

@@ -95,10 +95,11 @@ def jammed(frame):
         (4, 1.0, lambda frame: frame, "danger", "act now"),
         (5, 0.3, lambda frame: frame, "alarm", "Plan work"),
         (1, 0, lambda frame: frame.assign(i_b=0.0), "unknown", "since 2024-03-01 22:00: sensor i_b is dead"),
+        (1, 0, lambda frame: frame.assign(**frame.filter(like="i_") / 1000), "unknown", "sensor current is dead"),
         (3, 0, lambda frame: frame[:50], "unknown", "shorter than a window"),
         (2, 0, lambda frame: jammed(frame) / 100, "healthy", "Standing still since 2024-03-01 22:00"),
     ],
-    ids=["dead encoder", "frozen midway", "jammed", "double friction", "more friction", "dead sensor", "cut off", "at rest"],
+    ids=["dead encoder", "frozen midway", "jammed", "double friction", "more friction", "dead sensor", "no current", "cut off", "at rest"],
 )  # fmt: skip
 @pytest.mark.xdist_group("trained")
 def test_what_the_latest_runs_come_to(trained, tmp_path, count, severity, change, badge, words):

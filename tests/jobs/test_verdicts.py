@@ -299,3 +299,39 @@ def test_night_by_night_equals_one_run(tmp_path):
             np.testing.assert_array_equal(found[name], whole[name][:count])
         done = count
     assert first(whole.alarm) == 232 and found.attrs["summary"] == whole.attrs["summary"]
+
+
+@pytest.mark.parametrize("defect", [0, 3])
+def test_a_standby_pump_with_no_tachometer_is_judged_on_its_short_runs(tmp_path, defect):
+    rpm = RATED * (np.arange(290) % 12 < 2)
+    status, found = verdict(tmp_path, PUMP.history(290, rpm=rpm, defect=after(290, 250, defect)))
+    assert status.health == ("alarm" if defect else "healthy")
+    assert found.running[24:].values.tolist() == (rpm[24:] > 0).tolist()
+
+
+def test_a_machine_that_keeps_its_velocity_is_not_standing_still(tmp_path):
+    mesh = np.sin(2 * np.pi * 0.28 * np.arange(PUMP.samples)) * (np.arange(60) < 40)[:, None, None]
+    blocks = PUMP.history(60, unbalance=after(60, 50, 15)) + 3 * mesh
+    assert verdict(tmp_path, blocks)[0].level == "danger"
+
+
+@pytest.mark.parametrize(("count", "health"), [(160, "healthy"), (200, "alarm")])
+def test_a_fault_in_every_third_recording_is_mentioned_and_then_alarms(tmp_path, count, health):
+    shakes = after(count, 150, 20) * (np.arange(count) % 3 == 1)
+    status = verdict(tmp_path, PUMP.history(count, unbalance=shakes))[0]
+    assert status.health == health
+    assert health == "alarm" or "3 of the last 12 recordings are odd" in status.sentence
+
+
+def test_an_event_during_a_long_stop_does_not_learn_the_standstill(tmp_path):
+    rpm = RATED * ((np.arange(230) < 50) | (np.arange(230) >= 210))
+    event = f"events = [{{ time = {times_for(230)[52].isoformat()} }}]"
+    status, found = verdict(tmp_path, PUMP.history(230, rpm=rpm), event)
+    assert status.health == "healthy" and found.running.values.tolist() == (rpm > 0).tolist()
+
+
+def test_a_named_period_with_no_data_is_pointed_out(tmp_path):
+    status = verdict(
+        tmp_path, PUMP.history(12), "baseline = { start = 2020-01-01, end = 2020-02-01 }"
+    )[0]
+    assert "too few running blocks" in status.notes[0]
