@@ -17,7 +17,7 @@ lint: setup
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	cd build/linked && ../../$(BIN)/lint-imports ../../pyproject.toml
 
 bench: setup
 	$(BIN)/python -m benchmarks.speed $(ONLY)
@@ -25,7 +25,12 @@ bench: setup
 accuracy: setup
 	$(BIN)/python -m benchmarks.accuracy $(ONLY)
 
-setup: .venv/developing
+setup: .venv/developing build/linked
+
+# mypy and import-linter read folders, not setuptools' mapping, so they get the package as installed.
+build/linked:
+	mkdir -p $@/twinwatch
+	ln -s $(addprefix ../../../,$(wildcard twinwatch/*.py) hybrid jobs storage) $@/twinwatch
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

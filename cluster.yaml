@@ -18,13 +18,15 @@ provider:
 auth:
   ssh_user: ubuntu
 
-# The launcher picks an image for the region, and gives the head a role that can use S3.
+# The launcher gives the head a role that can use S3. Its own choice of image is too old for the
+# dependencies' wheels, so this names Canonical's latest Ubuntu 24.04, in whatever region.
 head_node_type: head
 available_node_types:
   head:
     resources: { CPU: 0 } # the driver has it to itself
     node_config:
       InstanceType: m6i.xlarge
+      ImageId: &image resolve:ssm:/aws/service/canonical/ubuntu/server/24.04/stable/current/amd64/hvm/ebs-gp3/ami-id
       BlockDeviceMappings: &disk
         - { DeviceName: /dev/sda1, Ebs: { VolumeSize: 140, Encrypted: true } }
   worker:
@@ -33,6 +35,7 @@ available_node_types:
     resources: {}
     node_config:
       InstanceType: m6i.2xlarge
+      ImageId: *image
       IamInstanceProfile: { Name: ray-autoscaler-v1 } # the head's, for S3; see docs/clusters.md
       InstanceMarketOptions: { MarketType: spot } # a lost task is run again
       BlockDeviceMappings: *disk
@@ -43,7 +46,7 @@ file_mounts:
 
 setup_commands:
   - test -d ~/env || (sudo apt-get update && sudo apt-get install -y python3-venv && python3 -m venv ~/uv && ~/uv/bin/pip install uv && ~/uv/bin/uv venv --seed --python 3.11 ~/env)
-  - ~/env/bin/pip install boto3 ~/dist/twinwatch-*.whl
+  - ~/uv/bin/uv pip install --python ~/env/bin/python --torch-backend cpu boto3 ~/dist/twinwatch-*.whl
   - grep -q env/bin ~/.bashrc || echo 'export PATH=$HOME/env/bin:$PATH RAY_AUTH_MODE=token' >> ~/.bashrc
 
 head_setup_commands: []

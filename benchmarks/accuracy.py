@@ -14,13 +14,13 @@ import twinwatch
 from benchmarks import trials
 from benchmarks.measure import POOL, data, header, main, row, run_asset
 from benchmarks.verdicts import other_machines, pumps, whole_lives
-from hybrid.actuator import anchored
-from hybrid.actuator.runs import Motor, Run, Setup
-from hybrid.actuator.simulator import simulate
-from hybrid.causal.graph import Graph
-from hybrid.causal.imrnns import Network
-from hybrid.detection.auc import auc
-from hybrid.detection.forecast import forecast
+from twinwatch.hybrid.actuator import anchored
+from twinwatch.hybrid.actuator.runs import Motor, Run, Setup
+from twinwatch.hybrid.actuator.simulator import simulate
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.imrnns import Network
+from twinwatch.hybrid.detection.auc import auc
+from twinwatch.hybrid.detection.forecast import forecast
 
 BEARINGS = {
     "Test 2": "ims/2nd_test",
@@ -181,7 +181,7 @@ def actuators():
                 int(tested.alarm[truth == severity].sum()),
                 float(abs(tested.friction_change - truth)[truth == severity].mean()),
             )
-    from jobs.cluster import connect
+    from twinwatch.jobs.compute.cluster import connect
 
     with (
         connect() as ray,

@@ -12,15 +12,16 @@ import twinwatch
 from benchmarks import peers
 from benchmarks.measure import call, data, versus
 from benchmarks.trials import as_signals, planted_graph
-from hybrid.actuator import methods, physics_layer
-from hybrid.actuator.plant import Windings
-from hybrid.actuator.runs import Motor, Run, Setup
-from hybrid.actuator.simulator import simulate
-from hybrid.causal import counterfactual, moments
-from hybrid.causal.graph import Graph
-from hybrid.causal.imrnns import INPUT_GAIN, LEAK, Network
-from hybrid.causal.interventions import Intervention
-from hybrid.causal.rig import Rig, chain
+from twinwatch.hybrid.actuator import methods, physics_layer
+from twinwatch.hybrid.actuator.plant import Windings
+from twinwatch.hybrid.actuator.runs import Motor, Run, Setup
+from twinwatch.hybrid.actuator.simulator import simulate
+from twinwatch.hybrid.causal import counterfactual, moments
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.imrnns import INPUT_GAIN, LEAK, Network
+from twinwatch.hybrid.causal.interventions import Intervention
+from twinwatch.hybrid.causal.power import power
+from twinwatch.hybrid.causal.rig import Rig, chain
 
 
 @cache
@@ -95,7 +96,7 @@ def counterfactuals():
                 [moments.block_moments(block.astype(np.float32)) for block in blocks]
             )
             altered = counterfactual.alter(twin, [Intervention.parse("scale B1->B2 0:1:100")])
-            return counterfactual.power(altered, products)
+            return power([altered], products)
 
         frame = pd.DataFrame(blocks[0].T, columns=rig.channels)
         model, ours = peers.dowhy_chain(frame, rig.coupling[..., 0]), call(sweep)

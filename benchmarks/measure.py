@@ -14,7 +14,7 @@ import psutil
 import xarray as xr
 
 import twinwatch
-from jobs.cluster import WORKER_ENV
+from twinwatch.jobs.compute.embedded import WORKER_ENV
 
 POOL = ThreadPoolExecutor(2)
 
@@ -60,11 +60,26 @@ def call(function):
     return Cost(min(times), _status("VmHWM") - before, value)
 
 
+@dataclass(frozen=True)
+class Spent:
+    """A command's seconds of CPU, in all its processes and in its own; and its own memory."""
+
+    cpu: float
+    own_cpu: float
+    own_megabytes: float
+
+
+def _busy_seconds():
+    """Of the whole machine, as Ray's processes are not the command's to wait for."""
+    times = psutil.cpu_times()
+    return sum(times) - times.idle - times.iowait - times.steal - sum(os.times()[:2])
+
+
 def command(*words, cores=None, env=None):
-    """One run of a command. Its value is the CPU time of the command's own process."""
+    """One run of a command, on an idle machine. Its value is what it `Spent`."""
     prefix = ["taskset", "-c", ",".join(map(str, cores))] if cores else []
     os.sync()  # so that the last command's writes are not charged to this one
-    start, peak, own = time.perf_counter(), 0, 0
+    start, busy, peak, own = time.perf_counter(), _busy_seconds(), 0, (0, 0)
     with tempfile.TemporaryFile() as log:
         process = psutil.Popen(
             [*prefix, *map(str, words)],
@@ -74,17 +89,16 @@ def command(*words, cores=None, env=None):
         )
         while process.poll() is None:
             with suppress(psutil.Error, OSError, IndexError):
-                own = sum(process.cpu_times()[:2])
+                own = sum(process.cpu_times()[:2]), _status("VmHWM", process.pid)
                 peak = max(
-                    peak,
-                    *(_status("VmHWM", each.pid) for each in [process, *process.children(True)]),
+                    peak, own[1], *(_status("VmHWM", each.pid) for each in process.children(True))
                 )
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 process.wait(0.25)
         seconds = time.perf_counter() - start
         log.seek(0)
         assert process.returncode == 0, log.read().decode()
-    return Cost(seconds, peak, own)
+    return Cost(seconds, peak, Spent(_busy_seconds() - busy, *own))
 
 
 @contextmanager

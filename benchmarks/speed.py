@@ -3,12 +3,12 @@
 import os
 import sys
 
-from jobs.cluster import WORKER_ENV
+from twinwatch.jobs.compute.embedded import WORKER_ENV
 
 if not WORKER_ENV.items() <= os.environ.items():  # one core and one allocator, for both sides
     os.execve(sys.executable, sys.orig_argv, os.environ | WORKER_ENV)
 
-from benchmarks import kernels, whole
+from benchmarks import fleet, kernels, whole
 from benchmarks.measure import header, main
 
 if __name__ == "__main__":
@@ -23,5 +23,7 @@ if __name__ == "__main__":
             whole.sweeps,
             whole.archives,
             whole.reading,
+            fleet.fleet,
+            fleet.history,
         ]
     )

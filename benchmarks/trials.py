@@ -11,9 +11,9 @@ from scipy.signal import lfilter
 
 import twinwatch
 from benchmarks.pump import Pump, varying
-from hybrid.causal.rig import Rig, chain, propagate
-from hybrid.detection.alarms import episodes
-from hybrid.detection.diagnosis import DEFECTS
+from twinwatch.hybrid.causal.rig import Rig, chain, propagate
+from twinwatch.hybrid.detection.alarms import episodes
+from twinwatch.hybrid.detection.diagnosis import DEFECTS
 
 
 def as_signals(blocks):

@@ -15,10 +15,10 @@ import twinwatch
 from benchmarks import peers
 from benchmarks.measure import call, command, data, header, row, scratch, versus
 from benchmarks.two_nodes import two_nodes
-from hybrid.causal.rig import Rig, chain
-from jobs import cluster
-from jobs.report import figures, page
-from jobs.site import load_site
+from twinwatch.hybrid.causal.rig import Rig, chain
+from twinwatch.jobs.compute import cluster
+from twinwatch.jobs.report import figures, page
+from twinwatch.jobs.site.assets import load_site
 
 TWINWATCH = Path(sys.executable).with_name("twinwatch")
 SCRIPT = Path(__file__).with_name("script.py")
@@ -82,7 +82,7 @@ def _nights(name, folder, count, first):
         name,
         first.seconds,
         round(first.megabytes),
-        first.value,
+        first.value.own_cpu,
         idle.seconds,
         day.seconds,
         report.seconds,
@@ -169,14 +169,14 @@ def sweeps():
 def reading():
     from concurrent.futures import ThreadPoolExecutor
 
-    from jobs import ingest
-    from jobs.work import Work
-    from storage import signals
+    from twinwatch.jobs.compute.tasks import Tasks
+    from twinwatch.jobs.ingest import intake as ingest
+    from twinwatch.storage.archive import signals
 
     def ingest_as(extra):
         asset = load_site(_site(folder, extra)).asset(None)
         ingest.ingest(
-            Work(pool, "a", asset.folder),
+            Tasks(pool, "a", asset.folder),
             asset,
             ingest.plan(asset, ingest.find(asset), signals.load(asset.folder), {}),
         )

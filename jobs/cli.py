@@ -38,7 +38,7 @@ def _command(function: Callable[..., int | None]) -> Callable[..., None]:
 
     @functools.wraps(function)
     def guarded(**options: Any) -> None:
-        from jobs.errors import UsageError, explain
+        from twinwatch.jobs.errors import UsageError, explain
 
         handler, log = logging.StreamHandler(), logging.getLogger("twinwatch")
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S"))
@@ -66,7 +66,7 @@ def _tell(outcome: Any) -> int:
 @_command
 def demo(folder: Annotated[Path, Argument()] = Path("twinwatch-demo")) -> int:
     """Simulate a bearing rig and an actuator, and run them."""
-    from jobs.demo import demo
+    from twinwatch.jobs.site.demo import demo
 
     return _tell(demo(folder))
 
@@ -77,7 +77,7 @@ def init(
     site: Annotated[Path, Option(help="The file to write.")] = SITE,
 ) -> None:
     """Write a site file for a folder of recordings."""
-    from jobs.scaffold import init
+    from twinwatch.jobs.site.scaffold import init
 
     findings = init(source, site)
     _say(
@@ -102,8 +102,8 @@ def run(
     ] = None,
 ) -> int:
     """Ingest, fit, score, sweep, publish and write the report."""
-    from jobs.run import run
-    from jobs.site import load_site
+    from twinwatch.jobs.night.run import run
+    from twinwatch.jobs.site.assets import load_site
 
     return _tell(
         run(
@@ -129,7 +129,7 @@ def status(
     ] = False,
 ) -> int:
     """Show each asset's health and last run."""
-    from jobs.status import status
+    from twinwatch.jobs.night.status import status
 
     assets = status(site)
     if as_json:
@@ -180,15 +180,16 @@ def sweep(
     address: Address = None,
 ) -> None:
     """Ask what would have happened otherwise."""
-    from jobs import answers, export, sweep
-    from jobs.errors import UsageError
+    from twinwatch.jobs.bearings import answers, replay, sweep
+    from twinwatch.jobs.errors import UsageError
+    from twinwatch.jobs.night import export
 
     goal = answers.parse_target(target) if target else None
     if at and (goal or not out):
         raise UsageError("--at needs --out, and takes no --target")
     shared: dict[str, Any] = {"asset": asset, "reference": reference, "address": address}
     results = (
-        sweep.replay(site, *do, times=at, **shared)
+        replay.replay(site, *do, times=at, **shared)
         if at
         else sweep.sweep(site, *do, spectra=spectra, **shared)
     )
@@ -208,7 +209,7 @@ def export(
     variable: Annotated[list[str] | None, Option(help="A result to write; all by default.")] = None,
 ) -> None:
     """Write results as tidy CSV or NetCDF."""
-    from jobs.export import export
+    from twinwatch.jobs.night.export import export
 
     for path in export(site, out, asset=asset, run=run, variables=variable or ()):
         _say(f"Wrote {path}")
@@ -225,7 +226,7 @@ def submit(
     replace: Replace = False,
 ) -> int | None:
     """Run as a job on a Ray cluster."""
-    from jobs.submit import submit
+    from twinwatch.jobs.deploy.submit import submit
 
     job = submit(site, address=address, detach=detach, full=full, replace_changed=replace)
     if detach:
@@ -247,7 +248,7 @@ def schedule(
     out: Annotated[Path | None, Option(help="A folder to write to, rather than print.")] = None,
 ) -> None:
     """Write a crontab line, systemd timer or Kubernetes CronJob."""
-    from jobs.schedule import schedule
+    from twinwatch.jobs.deploy.schedule import schedule
 
     files = schedule(site, kind=kind, at=at, submit_to=submit_to, image=image)
     for name, text in files.items():

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from storage.folder import redact
+from twinwatch.storage.folder import redact
 
 
 class UsageError(ValueError):

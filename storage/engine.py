@@ -5,8 +5,8 @@ from typing import Any
 import xarray as xr
 from xarray.backends import BackendEntrypoint
 
-from storage import runs
-from storage.folder import folder
+from twinwatch.storage.archive import runs
+from twinwatch.storage.folder import folder
 
 
 class Engine(BackendEntrypoint):
@@ -18,17 +18,19 @@ class Engine(BackendEntrypoint):
     def open_dataset(
         self, filename_or_obj: Any, *, drop_variables: Any = None, run: str | None = None
     ) -> xr.Dataset:
-        from storage.stores import open_store  # xarray imports every engine, needed or not
+        from twinwatch.storage.archive.stores import (
+            open_store,  # xarray imports every engine, needed or not
+        )
 
         asset = folder(filename_or_obj)
-        newest = {"run_id": run} if run else runs.newest(asset)
-        if newest is None:
+        if run:
+            store = runs.store(asset, run.removesuffix(".zarr"))
+            return open_store(store, drop_variables=drop_variables)
+        if (newest := runs.newest(asset)) is None:
             raise FileNotFoundError(
                 f"{asset.url} holds no complete run; name an asset, such as archive/test2"
             )
-        return open_store(
-            runs.store(asset, newest["run_id"].removesuffix(".zarr")), drop_variables=drop_variables
-        )
+        return open_store(newest.store, newest.root, drop_variables=drop_variables)
 
     def open_groups_as_dict(
         self, filename_or_obj: Any, *, drop_variables: Any = None

@@ -34,7 +34,7 @@ def _write_table(table: xr.Dataset, dims: tuple[Any, ...], path: Path) -> None:
 
 def write_csv(results: xr.Dataset, folder: Path) -> list[Path]:
     """One file for each set of dimensions, with a row for each point and a column for each variable."""
-    groups = defaultdict(list)
+    results, groups = results.reset_coords(), defaultdict(list)
     for name, variable in results.data_vars.items():
         groups[variable.dims].append(name)
     folder.mkdir(parents=True, exist_ok=True)
@@ -53,11 +53,6 @@ def write_netcdf(results: xr.Dataset, path: Path) -> list[Path]:
     """The whole dataset, replacing the file only once it is complete."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
-    text = {
-        name: (v.dims, v.values.astype(object), v.attrs)
-        for name, v in results.variables.items()
-        if v.dtype.kind == "T"
-    }
-    results.drop_encoding().assign(text).to_netcdf(partial, engine="h5netcdf")
+    results.drop_encoding().to_netcdf(partial, engine="h5netcdf")
     os.replace(partial, path)
     return [path]

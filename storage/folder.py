@@ -3,16 +3,17 @@
 import os
 import re
 import uuid
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import fsspec
 
-_SYNCS = 16
+_SYNCS = 8
 
 
 class ConflictError(OSError):
@@ -31,6 +32,15 @@ def _sync(path: str | Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+@cache
+def _syncing() -> ThreadPoolExecutor:
+    """Threads that wait for the disk together, which takes their syncs as one."""
+    return ThreadPoolExecutor(_SYNCS)
+
+
+os.register_at_fork(after_in_child=_syncing.cache_clear)
 
 
 @dataclass(frozen=True)
@@ -67,7 +77,10 @@ class Folder:
 
     def read(self, key: str) -> bytes | None:
         try:
-            return Path(self.at(key)).read_bytes() if self.local else self.fs.cat_file(self.at(key))
+            if not self.local:
+                return self.fs.cat_file(self.at(key))
+            with open(self.at(key), "rb", buffering=0) as file:
+                return file.read()
         except (FileNotFoundError, NotADirectoryError):
             return None
 
@@ -76,16 +89,20 @@ class Folder:
         if not self.local:
             self.fs.pipe_file(self.at(key), data)
             return
-        path = Path(self.at(key))
-        path.parent.mkdir(parents=True, exist_ok=True)
-        partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+        path = self.at(key)
+        parent = os.path.dirname(path)
+        partial = f"{parent}/.{uuid.uuid4().hex}.partial"
+        if not os.path.isdir(parent):
+            os.makedirs(parent, exist_ok=True)
         try:
-            partial.write_bytes(data)
+            with open(partial, "wb") as file:
+                file.write(data)
             if durable:
                 _sync(partial)
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+            os.replace(partial, path)
+        except BaseException:
+            Path(partial).unlink(missing_ok=True)
+            raise
 
     def write_all(self, objects: Mapping[str, bytes]) -> None:
         """Write many new keys, in no order, durably."""
@@ -99,10 +116,15 @@ class Folder:
     def sync(self, *keys: str, contents: bool = False) -> None:
         """Make the names of these keys and of this folder, or their contents too, survive a power cut."""
         if self.local:
-            paths = {Path(self.url, part) for key in keys for part in Path(key).parents}
-            paths |= {Path(self.url).parent, *(Path(self.url, key) for key in keys if contents)}
-            with ThreadPoolExecutor(_SYNCS) as pool:  # the disk takes them together
-                list(pool.map(_sync, paths))
+            names = {key[:end] for key in keys for end, mark in enumerate(key) if mark == "/"}
+            paths = [
+                os.path.dirname(self.url),
+                self.url,
+                *map(self.at, names),
+                *map(self.at, keys * contents),
+            ]
+            shares = [paths[start::_SYNCS] for start in range(min(_SYNCS, len(paths)))]
+            list(_syncing().map(lambda share: list(map(_sync, share)), shares))
 
     def version(self, key: str) -> str | bytes | None:
         """A token that changes with the key's content; None if the key is absent."""
@@ -147,6 +169,20 @@ class Folder:
             if os.path.exists(source) or not target.exists():
                 target.parent.mkdir(parents=True, exist_ok=True)
                 os.replace(source, target)
+
+    def share(self, source: "Folder", keys: Sequence[str]) -> None:
+        """Give new keys the content that they have in another folder, where it never changes."""
+        if not self.local:
+            self.place({key: source.at(key) for key in keys})
+            return
+        for parent in {os.path.dirname(key) for key in keys}:
+            os.makedirs(self.at(parent), exist_ok=True)
+        try:
+            for key in keys:
+                os.link(source.at(key), self.at(key))
+        except OSError:  # some shared disks have no hard links
+            self.write_all({key: Path(source.at(key)).read_bytes() for key in keys})
+        self.sync(*{os.path.dirname(key): key for key in keys}.values())
 
     def remove(self, key: str) -> None:
         with suppress(FileNotFoundError):

@@ -14,8 +14,8 @@ import xarray as xr
 from typer.testing import CliRunner
 
 import twinwatch
-from hybrid.causal.rig import Rig
-from jobs.cli import app
+from twinwatch.hybrid.causal.rig import Rig
+from twinwatch.jobs.cli import app
 
 ROOT = Path(__file__).parents[1]
 START = datetime(2024, 3, 1)

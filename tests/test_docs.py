@@ -11,11 +11,12 @@ import pytest
 import typer
 
 import twinwatch
-from jobs import settings
-from jobs.cli import app
-from jobs.site import load_site
-from storage import schema
 from tests.support import ROOT
+from twinwatch.jobs.cli import app
+from twinwatch.jobs.kinds import KINDS
+from twinwatch.jobs.site import settings
+from twinwatch.jobs.site.assets import load_site
+from twinwatch.storage.archive import schema
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 MANUAL = "".join(page.read_text() for page in PAGES)
@@ -79,7 +80,7 @@ def test_commands_and_links_exist():
 def test_nothing_public_is_undocumented():
     keys = [
         key
-        for model in (settings.SiteFile, settings.Bearings, settings.Actuator)
+        for model in (settings.SiteFile, *(kind.settings for kind in KINDS.values()))
         for key in model.model_fields
     ]
     results = [*schema.BEARINGS, *schema.ACTUATOR]

@@ -3,19 +3,20 @@
 from importlib import import_module
 from typing import Any
 
-from jobs import __version__ as __version__
+__version__ = "0.2.0"
 
 _MODULES = {
-    "jobs.append": ["append"],
-    "jobs.demo": ["demo"],
+    "jobs.ingest.append": ["append"],
+    "jobs.site.demo": ["demo"],
     "jobs.errors": ["UsageError"],
-    "jobs.export": ["export"],
-    "jobs.run": ["run"],
-    "jobs.scaffold": ["init"],
-    "jobs.schedule": ["schedule"],
-    "jobs.status": ["status"],
-    "jobs.submit": ["submit"],
-    "jobs.sweep": ["replay", "sweep"],
+    "jobs.night.export": ["export"],
+    "jobs.night.run": ["run"],
+    "jobs.site.scaffold": ["init"],
+    "jobs.deploy.schedule": ["schedule"],
+    "jobs.night.status": ["status"],
+    "jobs.deploy.submit": ["submit"],
+    "jobs.bearings.replay": ["replay"],
+    "jobs.bearings.sweep": ["sweep"],
     "jobs.report.actuators": ["plot_friction", "plot_reconstruction", "plot_roc", "plot_runs"],
     "jobs.report.spectra": ["plot_envelope", "plot_spectra", "plot_time_frequency"],
     "jobs.report.trends": ["plot_blame", "plot_forecast", "plot_indicators", "plot_score"],
@@ -28,7 +29,7 @@ _MODULES = {
     "hybrid.vibration.measure": ["measure"],
     "hybrid.vibration.normal": ["learn", "score"],
     "hybrid.vibration.watch": ["watch"],
-    "storage.signals": ["open_signals"],
+    "storage.archive.signals": ["open_signals"],
 }
 _HOMES = {name: module for module, names in _MODULES.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -37,7 +38,7 @@ __all__ = sorted(_HOMES)
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'twinwatch' has no attribute {name!r}")
-    return getattr(import_module(_HOMES[name]), name)
+    return getattr(import_module(f"twinwatch.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:

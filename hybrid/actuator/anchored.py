@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hybrid.actuator import load, networks
-from hybrid.actuator.calibration import calibrate
-from hybrid.actuator.motion import Motion, smooth
-from hybrid.actuator.runs import Outcome, Run, Setup, Weights
+from twinwatch.hybrid.actuator import load, networks
+from twinwatch.hybrid.actuator.calibration import calibrate
+from twinwatch.hybrid.actuator.motion import Motion, smooth
+from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
 
 _MEMORY = 20  # samples after which the LSTM restarts
 _STEPS, _BATCH = 400, 96

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hybrid.actuator.motion import Motion, position_noise, smooth
-from hybrid.actuator.runs import Run, Setup, Weights
+from twinwatch.hybrid.actuator.motion import Motion, position_noise, smooth
+from twinwatch.hybrid.actuator.runs import Run, Setup, Weights
 
 _LOCKED = 0.5  # the least share of the current's power that must turn with the rotor
 _INERTIA = 5.0  # the factor by which the fitted inertia may differ from the datasheet's

@@ -9,10 +9,10 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
-from hybrid.actuator import networks
-from hybrid.actuator.calibration import calibrate
-from hybrid.actuator.motion import Motion, smooth
-from hybrid.actuator.runs import Outcome, Run, Setup, Weights
+from twinwatch.hybrid.actuator import networks
+from twinwatch.hybrid.actuator.calibration import calibrate
+from twinwatch.hybrid.actuator.motion import Motion, smooth
+from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
 
 _STEPS, _BATCH, _FAULTS = 600, 128, 32
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from hybrid.actuator.plant import Mechanics, Windings, around, step_motor, step_rotor
-from hybrid.compiled import kernel
+from twinwatch.hybrid.actuator.plant import Mechanics, Windings, around, step_motor, step_rotor
+from twinwatch.hybrid.compiled import kernel
 
 
 class Controller(NamedTuple):

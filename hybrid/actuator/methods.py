@@ -1,24 +1,13 @@
 """The one interface to every actuator method."""
 
-from collections.abc import Callable
-from functools import partial
-
 import numpy as np
 
-from hybrid.actuator import anchored, deep_sad, published
-from hybrid.actuator.motion import Motion, position_noise
-from hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
-from hybrid.actuator.stall import usual_currents
+from twinwatch.hybrid.actuator.detectors import DETECTORS
+from twinwatch.hybrid.actuator.motion import Motion, position_noise
+from twinwatch.hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
+from twinwatch.hybrid.actuator.stall import usual_currents
 
 _NO_CURRENT = 0.1  # of healthy runs' typical current
-_METHODS: dict[str, tuple[Callable[..., Weights], Callable[..., Outcome]]] = {
-    "anchored": (anchored.fit, anchored.apply),
-    "deep_sad": (deep_sad.fit, deep_sad.apply),
-    **{
-        name: (partial(published.fit, name), partial(published.apply, name))
-        for name in ("pilstm", "physics", "lstm")
-    },
-}
 
 
 def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights:
@@ -29,12 +18,12 @@ def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights
         )
     runs = whole
     shared = {"noise": np.array(position_noise(runs)), "currents": usual_currents(runs)}
-    return shared | _METHODS[method][0](runs, setup, seed)
+    return shared | DETECTORS[method].call("fit", runs, setup, seed)
 
 
 def apply(method: str, weights: Weights, run: Run, setup: Setup) -> Outcome:
     """Score a run's windows. One that lacks over half its samples has no score."""
-    outcome = _METHODS[method][1](weights, run, setup)
+    outcome = DETECTORS[method].call("apply", weights, run, setup)
     outcome.score[setup.sums(run.known) < setup.window / 2] = np.nan
     return outcome
 

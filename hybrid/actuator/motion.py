@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.actuator.runs import Run
+from twinwatch.hybrid.actuator.runs import Run
 
 _KERNEL = np.hanning(9)[1:-1] / np.hanning(9).sum()
 _REACH = 4  # samples to either side that a smoothed derivative rests on

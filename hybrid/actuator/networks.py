@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from hybrid.actuator.runs import Weights
+from twinwatch.hybrid.actuator.runs import Weights
 
 
 class Sequential(nn.Module):

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hybrid.compiled import kernel
+from twinwatch.hybrid.compiled import kernel
 
 REST = 0.2  # rad/s below which the square root of Eq. 1 turns linear
 

@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from hybrid.compiled import kernel
+from twinwatch.hybrid.compiled import kernel
 
 Phases = tuple[float, float, float]
 _SIN_120 = 3**0.5 / 2

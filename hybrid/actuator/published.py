@@ -7,9 +7,9 @@ import numpy as np
 import pywt
 import torch
 
-from hybrid.actuator import networks, physics_layer
-from hybrid.actuator.calibration import calibrate
-from hybrid.actuator.runs import Outcome, Run, Setup, Weights
+from twinwatch.hybrid.actuator import networks, physics_layer
+from twinwatch.hybrid.actuator.calibration import calibrate
+from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
 
 
 def denoise(values: np.ndarray) -> np.ndarray:

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.actuator.drive import Controller, run_loop
-from hybrid.actuator.plant import Mechanics, Windings
-from hybrid.actuator.runs import SIGNALS
+from twinwatch.hybrid.actuator.drive import Controller, run_loop
+from twinwatch.hybrid.actuator.plant import Mechanics, Windings
+from twinwatch.hybrid.actuator.runs import SIGNALS
 
 COMMANDS = ("steps", "ramps", "sine", "chirp", "random")
 # A duty under which the published physics layer stays within one pole pitch of the rotor.

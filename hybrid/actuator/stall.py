@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from hybrid.actuator.motion import Motion
-from hybrid.actuator.runs import Run, Setup, Weights
+from twinwatch.hybrid.actuator.motion import Motion
+from twinwatch.hybrid.actuator.runs import Run, Setup, Weights
 
 _FORCING = 1.5  # times the highest current of healthy runs
 _FLOWING = 0.3  # times their typical current

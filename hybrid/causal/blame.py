@@ -8,7 +8,7 @@ whatever the order, the gains and the units.
 
 import numpy as np
 
-from hybrid.causal import exact, moments
+from twinwatch.hybrid.causal import exact, moments
 
 ORDER = 8  # of the autoregression whose inverse spectrum is K
 MIN_GROWTH = 0.05

@@ -2,19 +2,19 @@
 
 With B = I - A, the residuals are B y, and the counterfactual is G (H y + s B y). G inverts the
 links that propagate, H holds those whose causes stay as measured, and s, a gain at each
-frequency, gives a restored channel's residual its baseline's spectrum. That is a filter of the recording, so it acts on moments as well as on samples.
+frequency, gives a restored channel's residual its baseline's spectrum. That is a filter of the
+recording, so it acts on moments, in `power.py`, as well as on samples.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import combinations_with_replacement
 
 import numpy as np
 from scipy import fft
 
-from hybrid.causal import moments as stored
-from hybrid.causal.graph import Graph, Link, index_of, reach
-from hybrid.causal.interventions import Intervention
+from twinwatch.hybrid.causal import moments as stored
+from twinwatch.hybrid.causal.graph import Graph, Link, index_of, reach
+from twinwatch.hybrid.causal.interventions import Intervention
 
 VERDICTS = ("cannot tell", "as measured", "association", "causal", "removed", "unstable")
 _BATCH = 2_000_000  # complex weights held at once
@@ -83,15 +83,15 @@ class Altered:
         own = stored.response(np.einsum("scck->sck", loop)[:, rows, None], cycles)
         return [stored.response(drive[..., rows, :, :], cycles) / own for drive in drives]
 
-    def scales(self, moments: np.ndarray) -> np.ndarray:
-        """The gain (part, block, frequency) of each part of the filter."""
-        scales = np.ones((1 + len(self.restored), len(moments), moments.shape[1] + 1))
-        if self.restored:
-            now = stored.residual_spectra(moments, self.twin.coupling, self.restored)
-            least = 1e-7 * now.sum(axis=2, keepdims=True, dtype=float) + 1e-300
-            wanted = np.maximum(self.twin.baseline_residual[self.restored], 0)
-            scales[1:] = np.sqrt(wanted / np.maximum(now, least)).swapaxes(0, 1)
-        return scales
+    def scales(self, residuals: np.ndarray) -> np.ndarray:
+        """The gain (part, block, frequency) of each part of the filter.
+
+        `residuals` is the restored channels' power (block, restored, frequency), as measured.
+        """
+        least = 1e-7 * residuals.sum(axis=2, keepdims=True, dtype=float) + 1e-300
+        wanted = np.maximum(self.twin.baseline_residual[self.restored], 0)
+        gains = np.sqrt(wanted / np.maximum(residuals, least)).swapaxes(0, 1)
+        return np.concatenate([np.ones((1, *gains.shape[1:])), gains])
 
 
 def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
@@ -138,7 +138,8 @@ def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
 def _stable(coupling: np.ndarray, paths: np.ndarray) -> np.ndarray:
     """Whether every feedback loop, instantaneous or lagged, dies away."""
     stable = np.ones(len(coupling), bool)
-    for members in np.unique((paths & paths.T)[paths.diagonal()], axis=0):
+    loops = {members.tobytes(): members for members in (paths & paths.T)[paths.diagonal()]}
+    for members in loops.values():
         loop = coupling[:, members][:, :, members]
         count, order = loop.shape[1], loop.shape[3] - 1
         stable &= np.abs(np.linalg.eigvals(loop[..., 0])).max(axis=1) < 1 - 1e-9
@@ -151,38 +152,6 @@ def _stable(coupling: np.ndarray, paths: np.ndarray) -> np.ndarray:
     return stable
 
 
-def power(altered: Altered, moments: np.ndarray, *, by_frequency: bool = False) -> np.ndarray:
-    """Counterfactual power (block, scenario, channel[, frequency]) over the measured variance."""
-    # The variance behind a filter needs no lag beyond the filter's own.
-    short = not (by_frequency or altered.restored)
-    lags = int(min(altered.memory + 1, moments.shape[1])) if short else None
-    spectra = stored.cross_spectra(moments[:, :lags], smooth=by_frequency)
-    blocks, bins, count, _ = spectra.shape
-    groups = bins if by_frequency else 1
-    own = np.einsum("bfcc->bcf", spectra).real.reshape(blocks, count, groups, -1).sum(axis=-1)
-    result = np.repeat(own[:, None], len(altered.coupling), axis=1)
-    rows, scales = np.flatnonzero(altered.changed), altered.scales(moments)
-    step = max(1, _BATCH // (bins * count**2 * max(rows.size, 1)))
-    for start in range(0, len(altered.coupling) if rows.size else 0, step):
-        which = slice(start, start + step)
-        parts = [part.swapaxes(1, 2) for part in altered.filters(fft.rfftfreq(2 * bins - 2), which)]
-        total = np.zeros(())
-        for p, q in combinations_with_replacement(range(len(parts)), 2):
-            weights = np.multiply(parts[p].conj()[..., None], parts[q][..., None, :], order="C")
-            weights = weights.reshape(-1, groups, bins // groups * count**2).view(float)
-            scaled = spectra * (scales[p] * scales[q])[..., None, None] if q else spectra
-            flat = np.ascontiguousarray(scaled).reshape(blocks, groups, -1).view(float)
-            total = total + (1 if p == q else 2) * flat.swapaxes(0, 1) @ weights.transpose(1, 2, 0)
-        result[:, which, rows] = np.moveaxis(total, 0, -1).reshape(blocks, -1, rows.size, groups)
-    result = (
-        np.maximum(result, 0)
-        / np.maximum(stored.variances(moments), 1e-300, dtype=float)[:, None, :, None]
-    )
-    result[:, :, altered.removed] = 0
-    result[:, ~altered.stable] = np.nan
-    return result if by_frequency else result[..., 0]
-
-
 def waveform(altered: Altered, block: np.ndarray, moments: np.ndarray) -> np.ndarray:
     """One centred block (channel, sample) under each scenario, starting from rest."""
     size = 2 * fft.next_fast_len(block.shape[1])
@@ -190,8 +159,13 @@ def waveform(altered: Altered, block: np.ndarray, moments: np.ndarray) -> np.nda
     if altered.changed.any():
         signals, cycles = fft.rfft(block, size).T[..., None], fft.rfftfreq(size)
         bins, pieces = fft.rfftfreq(2 * len(moments)), []
+        residuals = (
+            stored.residual_spectra(moments[None], altered.twin.coupling, altered.restored)
+            if altered.restored
+            else np.zeros((1, 0, bins.size))
+        )
         scales = np.array(
-            [np.interp(cycles, bins, gain) for gain in altered.scales(moments[None])[:, 0]]
+            [np.interp(cycles, bins, gain) for gain in altered.scales(residuals)[:, 0]]
         )
         step = max(1, _BATCH // altered.coupling[..., 0].size)
         for start in range(0, cycles.size, step):

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hybrid.causal import exact, gram_kernel
-from hybrid.causal.graph import Graph
-from hybrid.causal.imrnns import Network
+from twinwatch.hybrid.causal import exact, gram_kernel
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.imrnns import Network
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from hybrid.causal import exact, moments
-from hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal import exact, moments
+from twinwatch.hybrid.causal.graph import Graph
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -2,10 +2,12 @@
 
 import numpy as np
 
-from hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.graph import Graph
 
 CLUSTERS = 32  # stretches of time taken as independent for the standard errors
 _RIDGE = 1e-13  # keeps exactly collinear channels solvable
+_DENSE = 0.9  # the share of all links above which one inverse beats a solve for each effect
+_COLLINEAR = 1e6  # a term's variance over what the others leave of it
 
 
 def expand(products: np.ndarray, heads: np.ndarray, tails: np.ndarray) -> np.ndarray:
@@ -39,8 +41,29 @@ def _as_coupling(flat: np.ndarray) -> np.ndarray:
     return flat.reshape(len(flat), -1, len(flat)).transpose(0, 2, 1).copy()
 
 
+def _solve_by_inverse(gram: np.ndarray, graph: Graph) -> np.ndarray | None:
+    """All effects' weights from one inverse, by taking out the few terms that each may not use.
+
+    None where the channels are too nearly collinear for that to be exact.
+    """
+    everything = np.arange(len(gram))
+    inverse = _solve(gram, everything, np.eye(len(gram)))
+    if not np.abs(inverse.diagonal() * gram.diagonal()).max() < _COLLINEAR:
+        return None
+    flat = np.zeros((len(graph.channels), len(gram)))
+    for effect, row in enumerate(flat):
+        barred = np.flatnonzero(~graph.mask[effect].T)
+        row[:] = -inverse[:, barred] @ np.linalg.solve(
+            inverse[np.ix_(barred, barred)], barred == effect
+        )
+        row[barred] = 0
+    return flat
+
+
 def solve(gram: np.ndarray, graph: Graph) -> np.ndarray:
     """The couplings (effect, cause, lag) that leave the least residual."""
+    if graph.mask.mean() > _DENSE and (weights := _solve_by_inverse(gram, graph)) is not None:
+        return _as_coupling(weights)
     flat = np.zeros((len(graph.channels), len(gram)))
     for effect, row in enumerate(flat):
         terms = _terms(graph, effect)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybrid.compiled import kernel
+from twinwatch.hybrid.compiled import kernel
 
 _TILE = 512  # samples that stay in the first-level cache
 

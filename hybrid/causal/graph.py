@@ -22,7 +22,10 @@ def index_of(name: str, channels: Sequence[str]) -> int:
 def reach(links: np.ndarray) -> np.ndarray:
     """Whether a path of one or more links (effect, cause) leads from each cause to each effect."""
     for _ in range(len(links).bit_length()):
-        links = links | (links @ links)
+        further = links | (np.linalg.matrix_power(links.astype(np.float32), 2) > 0)
+        if np.array_equal(further, links):
+            break
+        links = further
     return links
 
 

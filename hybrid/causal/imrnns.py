@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from hybrid.causal import imrnns_kernel
-from hybrid.causal.graph import Graph
-from hybrid.causal.lanes import WIDTH
+from twinwatch.hybrid.causal import imrnns_kernel
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.lanes import WIDTH
 
 # The sample to be explained is also the network's input, so the network can learn to pass it
 # through its couplings. A weak input and a leak on the varying outputs make that not pay.

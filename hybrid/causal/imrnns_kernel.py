@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from hybrid.causal.lanes import WIDTH, least, load, splat, store, total
-from hybrid.compiled import kernel
+from twinwatch.hybrid.causal.lanes import WIDTH, least, load, splat, store, total
+from twinwatch.hybrid.compiled import kernel
 
 _FADE = 0.98  # of the recent peak power, each sample
 
 
 @kernel
-def learn(
+def learn(  # noqa: C901 (one loop, as its state must stay in registers)
     signals: np.ndarray,
     order: int,
     starts: np.ndarray,

@@ -8,7 +8,7 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.causal.graph import Link, index_of
+from twinwatch.hybrid.causal.graph import Link, index_of
 
 MAX_SCENARIOS = 1_000_000
 FORMS = (

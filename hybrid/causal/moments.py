@@ -10,6 +10,7 @@ import numpy as np
 from scipy import fft
 
 LAGS = 64
+FEW = 0.25  # of the channels: fewer mixtures than that are quicker to work with
 _TAPER = 32  # samples faded at a block's ends and around dropouts, which would otherwise ring
 
 
@@ -44,8 +45,10 @@ def block_moments(block: np.ndarray, lags: int = LAGS) -> np.ndarray:
     next through one short transform (Stockham's method), which is exact.
     """
     channels, samples = block.shape
-    pieces = np.pad(block, ((0, 0), (0, -samples % lags))).reshape(channels, -1, lags)
-    own = np.ascontiguousarray(fft.rfft(pieces, 2 * lags).transpose(2, 0, 1))
+    pieces = np.pad(block, ((0, 0), (0, -samples % lags))) if samples % lags else block
+    own = np.ascontiguousarray(
+        fft.rfft(pieces.reshape(channels, -1, lags), 2 * lags).transpose(2, 0, 1)
+    )
     joined = own.copy()
     joined[0::2, :, :-1] += own[0::2, :, 1:]
     joined[1::2, :, :-1] -= own[1::2, :, 1:]
@@ -57,12 +60,14 @@ def variances(moments: np.ndarray) -> np.ndarray:
     return np.einsum("...ii->...i", moments[..., 0, :, :])
 
 
+@lru_cache
 def _parzen(lags: int, reach: int) -> np.ndarray:
     """Parzen's lag window, which is zero from the lag `reach` on."""
     share = np.minimum(np.arange(lags) / reach, 1)
     return np.where(share < 0.5, 1 - 6 * share**2 + 6 * share**3, 2 * (1 - share) ** 3)
 
 
+@lru_cache
 def _bin_widths(lags: int) -> np.ndarray:
     return np.pad(np.ones(lags - 1), 1, constant_values=0.5) / lags
 
@@ -74,7 +79,7 @@ def cross_spectra(moments: np.ndarray, *, smooth: bool) -> np.ndarray:
     Smooth ones are seen through Parzen's lag window, and are never negative.
     """
     lags = moments.shape[-3]
-    window = _parzen(lags, lags) if smooth else np.ones(lags)
+    window = _parzen(lags, lags).copy() if smooth else np.ones(lags)
     window[0] = 0.5
     half = fft.rfft(moments * window[:, None, None], 2 * lags, axis=-3)
     return (half + half.conj().swapaxes(-1, -2)) * _bin_widths(lags)[:, None, None]
@@ -102,6 +107,26 @@ def residual_taps(coupling: np.ndarray) -> np.ndarray:
     return taps
 
 
+def mixed(moments: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """The moments (block, group, lag, i, j) among groups of mixtures (group, mixture, channel).
+
+    Where a filter's taps span only a few mixtures of many channels, theirs are all that it needs.
+    """
+    groups, size, channels = weights.shape
+    flat = weights.reshape(-1, channels).astype(np.float32)
+    result = np.empty((len(moments), groups, size, moments.shape[1], size), np.float32)
+    for block, into in zip(moments, result, strict=True):
+        left = flat @ np.ascontiguousarray(block.swapaxes(0, 1), np.float32).reshape(channels, -1)
+        both = left.reshape(groups, -1, channels) @ flat.reshape(weights.shape).swapaxes(1, 2)
+        into[:] = both.reshape(into.shape)
+    return result.swapaxes(2, 3)
+
+
+def spans_few(coupling: np.ndarray) -> bool:
+    """Whether couplings have far fewer lags than channels."""
+    return coupling.shape[2] < FEW * len(coupling)
+
+
 def residual_spectra(
     moments: np.ndarray, coupling: np.ndarray, effects: Sequence[int]
 ) -> np.ndarray:
@@ -110,8 +135,17 @@ def residual_spectra(
     It is smoothed last, and over only the lags that are exact, so what cancels does so fully.
     """
     lags, order = moments.shape[1], coupling.shape[2] - 1
-    spectra = cross_spectra(moments, smooth=False)
-    gain = response(residual_taps(coupling)[list(effects)], fft.rfftfreq(2 * lags))
-    raw = ((gain @ spectra) * gain.conj()).real.sum(axis=-1).swapaxes(-1, -2)
+    taps, cycles = residual_taps(coupling)[list(effects)], fft.rfftfreq(2 * lags)
+    if spans_few(coupling):  # each lag's taps are one mixture, which is then delayed
+        spectra = cross_spectra(mixed(moments, taps.swapaxes(1, 2)), smooth=False)
+        delays = response(np.eye(order + 1)[None], cycles)[:, 0]
+        raw = np.einsum("befij,fij->bef", spectra, delays[:, :, None] * delays[:, None].conj()).real
+    else:
+        gain = response(taps, cycles)
+        raw = (
+            ((gain @ cross_spectra(moments, smooth=False)) * gain.conj())
+            .real.sum(axis=-1)
+            .swapaxes(-1, -2)
+        )
     own = fft.irfft(raw / _bin_widths(lags))[..., :lags] * _parzen(lags, lags - order)
     return (2 * fft.rfft(own, 2 * lags).real - own[..., :1]) * _bin_widths(lags)

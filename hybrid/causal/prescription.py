@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from hybrid.causal.graph import index_of
+from twinwatch.hybrid.causal.graph import index_of
 
 _VALUES = 2**24  # read at a time
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from hybrid.compiled import kernel
-from hybrid.detection.diagnosis import RIG_BEARING
+from twinwatch.hybrid.compiled import kernel
+from twinwatch.hybrid.detection.diagnosis import RIG_BEARING
 
 
 def chain(channels: int, gain: float = 0.6) -> np.ndarray:

@@ -1,6 +1,9 @@
 """The one rule that turns scores into alarms, for every kind of asset. Nothing here looks ahead."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import astuple, dataclass, fields
+from typing import Self
 
 import numpy as np
 import xarray as xr
@@ -49,6 +52,14 @@ class Latch:
     quiet: int = 0  # recordings since the episode was last renewed
     renewed: int = 0  # when that was, in ns
 
+    @classmethod
+    @contextmanager
+    def kept_in(cls, numbers: np.ndarray) -> Iterator[Self]:
+        """The latch whose fields these are. They are brought up to date afterwards."""
+        latch = cls(*numbers.tolist())
+        yield latch
+        numbers[:] = list(vars(latch).values())
+
     def advance(
         self, odd: np.ndarray, recording: np.ndarray, time: np.ndarray, rule: Rule
     ) -> np.ndarray:
@@ -80,6 +91,11 @@ class Latch:
         )
 
 
+def new_latches(*shape: int) -> np.ndarray:
+    """The fields (..., field) of latches that have been shown nothing."""
+    return np.tile(astuple(Latch()), (*shape, 1))
+
+
 def judge(
     scores: xr.Dataset,
     state: xr.DataArray | None = None,
@@ -108,32 +124,27 @@ def judge(
         Whole numbers along (level, channel, field).
     """
     score = scores["score"].transpose("time", "channel")
-    judged = score.notnull() & scores.get("judged", True)
-    odd = score > scores["threshold"]
-    evidence = odd.values, (odd & scores.get("severe", False)).values
+    judged, odd = ~np.isnan(score.values), (score.variable > scores.variables["threshold"]).values
+
+    def mask(name: str, otherwise: bool) -> np.ndarray:
+        given = scores.variables.get(name, xr.Variable((), otherwise))
+        return given.set_dims(score.sizes).values
+
+    judged &= mask("judged", True)
+    evidence = odd, odd & mask("severe", False)
     recording, time = scores["recording"].values, scores["time"].values
-    memory = (
-        np.tile(astuple(Latch()), (len(LEVELS), score.shape[1], 1))
-        if state is None
-        else state.values.copy()
-    )
+    memory = new_latches(len(LEVELS), score.shape[1]) if state is None else state.values.copy()
     raised = np.zeros((len(LEVELS), *score.shape), bool)
     for level, level_rule in enumerate((rule, danger_rule)):
-        for channel, counts in enumerate(judged.values.T):
-            latch = Latch(*memory[level, channel].tolist())
-            before = bool(latch.raised)
-            after = latch.advance(
-                evidence[level][counts, channel], recording[counts], time[counts], level_rule
-            )
+        for channel, counts in enumerate(judged.T):
+            with Latch.kept_in(memory[level, channel]) as latch:
+                before = bool(latch.raised)
+                after = latch.advance(
+                    evidence[level][counts, channel], recording[counts], time[counts], level_rule
+                )
             raised[level, :, channel] = np.append(before, after)[np.cumsum(counts)]
-            memory[level, channel] = astuple(latch)
-    verdicts = xr.Dataset(
-        {
-            "judged": judged,
-            "alarm": (score.dims, raised[0] | raised[1]),
-            "danger": (score.dims, raised[1]),
-        }
-    )
+    flags = {"judged": judged, "alarm": raised[0] | raised[1], "danger": raised[1]}
+    verdicts = xr.Dataset({name: (score.dims, flag) for name, flag in flags.items()}, score.coords)
     names = {"level": list(LEVELS), "field": [field.name for field in fields(Latch)]}
     return verdicts, xr.DataArray(memory, names, ("level", "channel", "field"))
 

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hybrid.detection.alarms import CONFIRM, VIBRATION, episodes
-from hybrid.detection.auc import auc
+from twinwatch.hybrid.detection.alarms import CONFIRM, VIBRATION, episodes
+from twinwatch.hybrid.detection.auc import auc
 
 
 def three_sigma(values: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

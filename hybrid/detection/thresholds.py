@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from hybrid.detection.alarms import Rule
+from twinwatch.hybrid.detection.alarms import Rule
 
 CLEAR = 10  # quiet runs in a row that end an episode
 _CHANCE = 1e-5  # that a healthy run opens one

@@ -4,16 +4,16 @@ A baseline that the user names is learnt once it is complete. Otherwise it grows
 recording is first judged, provisionally, by those before it, and only then learnt from.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from hybrid.causal.graph import Graph
-from hybrid.detection.alarms import CONFIRM, episodes
-from hybrid.vibration import quality
-from hybrid.vibration.normal import learn, score
-from hybrid.vibration.start import FIRST, are_enough
+from twinwatch.hybrid.detection.alarms import CONFIRM, episodes
+from twinwatch.hybrid.vibration import quality
+from twinwatch.hybrid.vibration.normal import score
+from twinwatch.hybrid.vibration.start import FIRST, are_enough
 
 RECORDINGS = 144  # that complete a baseline
 RECORDINGS_IF_SLOW = 20  # that do, if they span `_SLOW_HOURS`
@@ -112,16 +112,18 @@ def _suspect(odd: np.ndarray) -> np.ndarray:
 
 
 def grow(
-    indicators: xr.Dataset, conditions: xr.Dataset, graph: Graph, threshold: float
+    indicators: xr.Dataset,
+    conditions: xr.Dataset,
+    learn: Callable[[np.ndarray, float], xr.Dataset],
+    threshold: float,
 ) -> list[Stage]:
     """The stages of a baseline, given its `candidates` alone. Rows count among those.
 
-    A recording is not learnt from if it is suspect by the latest stage, or by the first: a fault
-    that grows while the baseline does is not followed far.
+    `learn` gives the normal of some rows, with a margin. A recording is not learnt from if it is
+    suspect by the latest stage, or by the first: a fault that grows while the baseline does is not
+    followed far.
     """
-    heads, recording = np.unique(conditions["recording"], return_index=True, return_inverse=True)[
-        1:
-    ]
+    _, heads, recording = np.unique(conditions["recording"], return_index=True, return_inverse=True)
     seen = int(conditions["first"].sum())
     if not seen or not are_enough(conditions["time"].values[heads[:seen]]):
         return [Stage(np.arange(recording.size), None)] if recording.size else []
@@ -131,14 +133,14 @@ def grow(
 
     rows = np.flatnonzero(recording < seen)
     stages, odd = [_stage(rows, rows.size, conditions, last=False)], np.zeros(seen, bool)
-    normals = {0: learn(*blocks(rows), graph=graph, margin=stages[0].margin)}
+    normals = {0: learn(rows, stages[0].margin)}
     while not stages[-1].complete:
         learnt = np.unique(recording[stages[-1].rows]).size
         goal = RECORDINGS_IF_SLOW if learnt < RECORDINGS_IF_SLOW else RECORDINGS
         if (seen := min(odd.size + min(learnt // 2, goal - learnt), MOST)) > heads.size:
             break
         if (latest := len(stages) - 1) not in normals:
-            normals[latest] = learn(*blocks(stages[-1].rows), graph=graph, margin=stages[-1].margin)
+            normals[latest] = learn(stages[-1].rows, stages[-1].margin)
         new = np.flatnonzero((recording >= odd.size) & (recording < seen))
         above = [
             (score(*blocks(new), normals[n])["score"].values > threshold).any(axis=1)

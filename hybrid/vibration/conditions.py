@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 import xarray as xr
 
-from hybrid.vibration import quality, speed, start
-from hybrid.vibration.start import STANDSTILL, Signs, typical
-from hybrid.vibration.variables import as_dataset
+from twinwatch.hybrid.vibration import quality, speed, start
+from twinwatch.hybrid.vibration.start import STANDSTILL, Signs, typical
+from twinwatch.hybrid.vibration.variables import as_dataset
 
 NOMINAL_RPM = 1500.0  # stands for the first speed where nothing says what that was
 _LONGEST = 60.0  # s of continuous signal that count as one recording
@@ -83,7 +83,11 @@ def _one_life(
     """The conditions of the blocks between two events, given the rows that first ran."""
     tachometer, sensor = given["tachometer"], given["sensor"]
     lines = indicators["line_frequency"].values
-    shown = speed.shown_ratio(lines, first, float(indicators["block_seconds"]))
+    is_first = np.isin(np.arange(len(lines)), first)
+    # What the signal showed before still holds, unless other blocks now set its reference.
+    known = int(given["seen_before"].sum()) * np.array_equal(given["was_first"], is_first)
+    seconds = float(indicators["block_seconds"])
+    shown = speed.shown_ratio(lines, first, seconds, given["was_shown"][:known])
     rpm, believed, is_rpm = _speeds(tachometer, given["declared"], shown, first)
     above = signs.level - typical(signs.level[first], 0.15)
     above = np.fmax(above, _velocity_held(indicators["velocity"].values, first))
@@ -117,8 +121,17 @@ def _one_life(
         & ~np.isnan(tachometer)
         & (is_rpm | standing | (tachometer >= _FASTEST)),
         "turning": signs.turning,
-        "first": np.isin(np.arange(len(rpm)), first),
+        "first": is_first,
+        "speed_shown": shown,
     }
+
+
+def _found_before(earlier: xr.Dataset | None, blocks: int) -> dict[str, np.ndarray]:
+    known = 0 if earlier is None else earlier.sizes["time"]
+    shown, first = np.full(blocks, np.nan), np.zeros(blocks, bool)
+    if earlier is not None:
+        shown[:known], first[:known] = earlier["speed_shown"].values, earlier["first"].values
+    return {"seen_before": np.arange(blocks) < known, "was_shown": shown, "was_first": first}
 
 
 def find_conditions(
@@ -128,6 +141,7 @@ def find_conditions(
     load: float | np.ndarray | None = None,
     events: Sequence[np.datetime64] = (),
     since: np.datetime64 | None = None,
+    earlier: xr.Dataset | None = None,
 ) -> xr.Dataset:
     """Work out what each block was recorded under.
 
@@ -141,6 +155,8 @@ def find_conditions(
         Times at which a person restarted learning. Each begins a new ``life``.
     since
         When the machine was known to be running in good health, if not from the start.
+    earlier
+        What was found before for the first of these blocks, with the same events. It saves work.
 
     Returns
     -------
@@ -160,6 +176,7 @@ def find_conditions(
         "recording": recording,
         "declared": by_block(rpm),
         "sensor": _sensors(indicators),
+        **_found_before(earlier, time.size),
     }
     stops = np.searchsorted(time, np.sort(np.array(events, "M8[ns]")))
     spans = list(pairwise(np.unique([0, *stops, len(time)]).tolist()))

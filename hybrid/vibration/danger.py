@@ -3,9 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import VIBRATION, Latch
-from hybrid.vibration.drift import refreshes
-from hybrid.vibration.indicators import COLUMNS, INDICATORS, general_rise
+from twinwatch.hybrid.vibration.indicators import COLUMNS, INDICATORS, general_rise
+from twinwatch.hybrid.vibration.lately import Lately
 
 STEP = 4.0  # dB of general rise over the recent recordings
 _OTHER_STEPS = (10.0, 10.0)  # dB: of the RMS, and of a shaft line that was already in alarm
@@ -20,36 +19,38 @@ def _measures(rise: np.ndarray) -> np.ndarray:
     return np.stack([general_rise(rise), *others], axis=-1)
 
 
-def severe(scores: xr.Dataset, normal: xr.Dataset, *, step: float = STEP) -> np.ndarray:
+def _recent(normal: xr.Dataset) -> int:
+    return int(np.clip(int(normal["recordings"]), *_RECENT))
+
+
+def start(normal: xr.Dataset | None, channels: int) -> Lately:
+    """Before any recording, "lately" is the baseline: no rise at all."""
+    keep = 1 if normal is None else _recent(normal)
+    return Lately.starting_with(np.zeros((1, channels, len(_TOTALS))), keep=keep)
+
+
+def severe(scores: xr.Dataset, normal: xr.Dataset, lately: Lately, step: float) -> np.ndarray:
     """Whether each (block, channel) is much worse than lately, or than the baseline.
 
     "Lately" moves on while a machine is in alarm, so that it can still get worse, but stands
-    still while it is in danger. `normal` is the first that judged these blocks.
+    still while it is in danger.
     """
-    levels, recording = _measures(scores["rise"].values), scores["recording"].values
-    least = _SURE * _measures(scores["spread"].values)
-    time, judged, threshold = (
-        scores["time"].values,
-        scores["judged"].values,
-        float(scores["threshold"]),
-    )
+    levels, least = _measures(scores["rise"].values), _SURE * _measures(scores["spread"].values)
+    recording, time, judged = (scores[name].values for name in ("recording", "time", "judged"))
+    threshold = float(scores["threshold"])
     odd = judged & (scores["score"].values > threshold)
     steps = np.maximum((step, *_OTHER_STEPS), least)
     found = odd & np.any(levels > np.maximum(_TOTALS, least), axis=2)
-    recent = int(np.clip(normal["recordings"], *_RECENT))
-    for channel in np.flatnonzero(odd.any(axis=0)):
-        memory, latch = np.zeros((1, 3)), Latch()
-        for part, heads in refreshes(recording, recent):
+    for part, heads in lately.stretches(recording, _recent(normal)):
+        for channel in range(odd.shape[1]):
             rows = part.start + np.flatnonzero(judged[part, channel])
-            lately = np.median(memory, axis=0)
-            if lately[2] < threshold * INDICATORS["shaft"].least_scatter:
-                lately[2] = np.inf
-            worse = np.any(levels[rows, channel] - lately > steps[rows, channel], axis=1)
-            found[rows, channel] |= odd[rows, channel] & worse
-            calm = rows[
-                ~latch.advance(found[rows, channel], recording[rows], time[rows], VIBRATION)
-            ]
-            memory = np.concatenate([memory, levels[np.intersect1d(heads, calm), channel]])[
-                -recent:
-            ]
+            if odd[rows, channel].any():
+                general, rms, shaft = np.median(lately.of(channel), axis=0)
+                in_alarm = shaft >= threshold * INDICATORS["shaft"].least_scatter
+                rise = levels[rows, channel] - (general, rms, shaft if in_alarm else np.inf)
+                found[rows, channel] |= odd[rows, channel] & (rise > steps[rows, channel]).any(
+                    axis=1
+                )
+            calm = lately.calm(channel, found[rows, channel], recording[rows], time[rows])
+            lately.add(channel, levels[rows[calm & heads[rows - part.start]], channel])
     return found

@@ -1,29 +1,24 @@
 """Follow a healthy machine's slow drift, so far and no further."""
 
-from collections.abc import Iterator
+from functools import lru_cache
 
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import VIBRATION, Latch
-from hybrid.vibration.indicators import COLUMNS, LEAST_SCATTER
-from hybrid.vibration.scatter import Scatter, indicator_scores
+from twinwatch.hybrid.vibration.indicators import COLUMNS, LEAST_SCATTER
+from twinwatch.hybrid.vibration.lately import Lately
+from twinwatch.hybrid.vibration.scatter import Scatter, indicator_scores
 
 MEMORY = 432  # recordings, out of alarm, that the reference follows
 ALLOWANCE = 3.0  # dB that it may follow; up to twice that where the baseline itself varied
 _LEAST_QUICK = 0.5  # dB
 
 
-def refreshes(recording: np.ndarray, learnt: int) -> Iterator[tuple[slice, np.ndarray]]:
-    """The stretches between two updates of a reference, each with its recordings' first blocks.
-
-    A reference that rests on fewer recordings is updated more often.
-    """
-    heads = np.unique(recording, return_index=True)[1]
-    size = int(np.clip(learnt // 6, 1, 24))
-    edges = np.append(heads[::size], len(recording))
-    for number in range(len(edges) - 1):
-        yield slice(*edges[number : number + 2]), heads[number * size :][:size]
+def start(normal: xr.Dataset | None, channels: int) -> Lately:
+    """The reference begins as the baseline's own recordings."""
+    if normal is None:
+        return Lately.starting_with(np.zeros((0, channels, 0)), keep=0)
+    return Lately.starting_with(normal["learnt_rise"].values, keep=MEMORY)
 
 
 def _ceilings(scatter: np.ndarray, allowance: float) -> np.ndarray:
@@ -53,32 +48,42 @@ def _reference(
     return np.where(capped, ceiling, centre), np.where(capped, quick, recent.deviation)
 
 
-def follow(scores: xr.Dataset, normal: xr.Dataset, *, allowance: float = ALLOWANCE) -> np.ndarray:
+def follow(scores: xr.Dataset, normal: xr.Dataset, lately: Lately, allowance: float) -> np.ndarray:
     """Indicators' scores (block, channel, indicator) against the recent healthy recordings.
 
-    `scores` are those of the blocks after the baseline, in order. The reference never falls
-    below the baseline, nor climbs more than its `allowance` above it.
+    `scores` are those of the next blocks after the baseline. The reference never falls below the
+    baseline, nor climbs more than its `allowance` above it.
     """
     rise, lasting, doubt = (scores[name].values for name in ("rise", "lasting_rise", "doubt"))
     recording, time = scores["recording"].values, scores["time"].values
     scored = np.isfinite(scores["score"].values)
     teaches = scored & ~scores["unsure"].values & scores["familiar"].values[:, None]
     threshold, learnt = float(scores["threshold"]), int(normal["recordings"])
+    scatter, baseline_rows = normal["scatter"].values, normal.sizes["learnt"]
+    ceiling = _ceilings(scatter, allowance)
+    highest = np.quantile(normal["learnt_rise"].values, 0.98, axis=0)
+    kept = np.flatnonzero(normal["kept"].values).tolist()
+
+    @lru_cache(len(kept))
+    def reference(channel: int, added: int) -> tuple[np.ndarray, np.ndarray]:
+        if not added:
+            return np.zeros(rise.shape[2]), scatter[channel]
+        recent = Scatter.of(lately.of(channel), min(learnt + added, MEMORY))
+        return _reference(recent, ceiling[channel], highest[channel], threshold)
+
     each = np.full(scores["indicator_score"].shape, np.nan, np.float32)
-    for channel in np.flatnonzero(normal["kept"].values):
-        memory, latch, count = normal["learnt_rise"].values[:, channel], Latch(), learnt
-        centre, deviation = np.zeros(rise.shape[2]), normal["scatter"].values[channel]
-        ceiling, highest = _ceilings(deviation, allowance), np.quantile(memory, 0.98, axis=0)
-        for part, heads in refreshes(recording, learnt):
-            rows = part.start + np.flatnonzero(scored[part, channel])
-            spread = np.hypot(deviation, doubt[rows, channel])
-            each[rows, channel] = indicator_scores(lasting[rows, channel] - centre, spread)
-            odd = np.fmax.reduce(each[rows, channel], axis=1) > threshold
-            calm = rows[~latch.advance(odd, recording[rows], time[rows], VIBRATION)]
-            if (new := np.intersect1d(heads[teaches[heads, channel]], calm)).size:
-                memory = np.concatenate([memory, rise[new, channel]])[-MEMORY:]
-                count = min(count + new.size, MEMORY)
-                centre, deviation = _reference(
-                    Scatter.of(memory, count), ceiling, highest, threshold
-                )
+    for part, heads in lately.stretches(recording, learnt):
+        centre, deviation = np.stack(
+            [reference(channel, lately.count[channel] - baseline_rows) for channel in kept], axis=1
+        )
+        found = indicator_scores(
+            lasting[part, kept] - centre, np.hypot(deviation, doubt[part, kept])
+        )
+        each[part, kept] = np.where(scored[part, kept, None], found, np.nan)
+        odd = np.fmax.reduce(each[part], axis=2) > threshold
+        for channel in kept:
+            own = scored[part, channel]
+            calm = lately.calm(channel, odd[own, channel], recording[part][own], time[part][own])
+            teaching = calm & (heads & teaches[part, channel])[own]
+            lately.add(channel, rise[part, channel][own][teaching])
     return each

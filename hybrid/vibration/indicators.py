@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import moments
-from hybrid.vibration import quality
-from hybrid.vibration.conditions import NOMINAL_RPM
-from hybrid.vibration.measure import BANDS
-from hybrid.vibration.spectrum import BANDS_IN_OCTAVE, LINE_BANDS
-from hybrid.vibration.twin import HealthyTwin
+from twinwatch.hybrid.vibration import quality
+from twinwatch.hybrid.vibration.conditions import NOMINAL_RPM
+from twinwatch.hybrid.vibration.measure import BANDS
+from twinwatch.hybrid.vibration.spectrum import BANDS_IN_OCTAVE, LINE_BANDS
+from twinwatch.hybrid.vibration.twin import HealthyTwin
 
 ORDERS = (0.25, 0.5, 1, 2, 4, 8)  # of the shaft's speed: the middles of the octaves watched
 _SLOW_RPM = 600.0  # under it, ISO 20816-3 measures velocity from 2 Hz
@@ -51,11 +50,13 @@ def _spectrum(view: View) -> np.ndarray:
 
 def _residual(view: View) -> np.ndarray:
     ok = view.conditions["sensor"].values == quality.OK
-    return view.twin.residual_levels(view.indicators["steady_moments"].values, _spectrum(view), ok)
+    return view.twin.residual_levels(
+        view.indicators.variables["steady_moments"], _spectrum(view), ok
+    )
 
 
 def _rms(view: View) -> np.ndarray:
-    return _decibels(np.sqrt(moments.variances(view.indicators["steady_moments"].values)))
+    return _decibels(np.sqrt(view.indicators["steady_power"].values))
 
 
 def _shaft(view: View) -> np.ndarray:

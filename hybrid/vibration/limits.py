@@ -1,9 +1,9 @@
 """Limits that need no baseline: the user's own on the RMS, and ISO 20816-3's on velocity."""
 
 import numpy as np
-import xarray as xr
 
-from hybrid.vibration.indicators import INDICATORS
+from twinwatch.hybrid.vibration.indicators import INDICATORS
+from twinwatch.hybrid.vibration.variables import Arrays
 
 # Where zones C and D begin, in mm/s
 ZONES = {
@@ -24,12 +24,12 @@ def zone_edges(machine_class: str | None) -> tuple[float, float]:
 
 
 def apply_limits(
-    scores: xr.Dataset,
+    scores: Arrays,
     rms: np.ndarray,
     velocity: np.ndarray,
     limit: float | np.ndarray | None,
     machine_class: str | None,
-) -> xr.Dataset:
+) -> Arrays:
     """Make every block past a limit odd, and severe too unless it is only in zone C.
 
     `rms` and `velocity` are along (block, channel), and NaN where they are not to be trusted.
@@ -37,16 +37,15 @@ def apply_limits(
     """
     zone_c, zone_d = zone_edges(machine_class)
     shares = {"rms": rms / (np.nan if limit is None else limit), "velocity": velocity / zone_c}
-    each, threshold = scores["indicator_score"].values.copy(), float(scores["threshold"])
+    each, threshold = scores["indicator_score"].copy(), float(scores["threshold"])
     for name, share in shares.items():
         own = each[..., list(INDICATORS).index(name)]
         own[:] = np.fmax(own, np.where(share > 1, threshold * share, np.nan))
-    over, dims = shares["rms"] > 1, scores["score"].dims
-    past = over | (shares["velocity"] > 1)
-    return scores.assign(
-        indicator_score=(scores["indicator_score"].dims, each),
-        score=(dims, np.fmax.reduce(each, axis=2)),
-        judged=scores["judged"] | past,
-        severe=scores["severe"] | over | (velocity > zone_d),
-        over_limit=(dims, over),
-    )
+    over = shares["rms"] > 1
+    return {
+        "indicator_score": each,
+        "score": np.fmax.reduce(each, axis=2),
+        "judged": scores["judged"] | over | (shares["velocity"] > 1),
+        "severe": scores["severe"] | over | (velocity > zone_d),
+        "over_limit": over,
+    }

@@ -1,16 +1,17 @@
 """All that is measured on a block alone. It needs no history, so it is done once."""
 
+import math
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import moments
-from hybrid.vibration import quality
-from hybrid.vibration.defaults import MIN_SAMPLES
-from hybrid.vibration.spectrum import Spectrum
-from hybrid.vibration.units import known_unit
-from hybrid.vibration.variables import as_dataset
+from twinwatch.hybrid.causal import moments
+from twinwatch.hybrid.vibration import quality
+from twinwatch.hybrid.vibration.defaults import MIN_SAMPLES
+from twinwatch.hybrid.vibration.spectrum import Spectrum
+from twinwatch.hybrid.vibration.units import known_unit
+from twinwatch.hybrid.vibration.variables import as_dataset
 
 BANDS = 8
 _WINDOWS = 16  # of a block, of which a quarter may be left out as knocks
@@ -35,7 +36,7 @@ def _knocks(block: np.ndarray) -> np.ndarray:
     A knock fills one or two windows, and a defect all of them.
     """
     count = min(_WINDOWS, block.shape[1] // _SHORTEST_WINDOW)
-    size = -(-block.shape[1] // count)
+    size = math.ceil(block.shape[1] / count)
     steps = np.square(np.diff(block))
     power = np.add.reduceat(steps, np.arange(count) * size, axis=1)
     loudness = (power / np.maximum(np.median(power, axis=1, keepdims=True), 1e-37)).max(axis=0)
@@ -72,6 +73,7 @@ def _measure_block(
             for name, values in by_channel.items()
         },
         "spectrum": band_levels(power, moments.variances(steady)).astype(np.float32),
+        "steady_power": moments.variances(steady).copy(),
         "line_level": spectrum.line_levels(),
         "line_frequency": spectrum.line_frequencies(),
         "moments": products,

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import blame
-from hybrid.causal.graph import Graph
-from hybrid.vibration import quality
-from hybrid.vibration.defaults import THRESHOLD
-from hybrid.vibration.indicators import (
+from twinwatch.hybrid.causal import blame
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.vibration import quality
+from twinwatch.hybrid.vibration.defaults import THRESHOLD
+from twinwatch.hybrid.vibration.indicators import (
     COLUMNS,
     INDICATORS,
     SPEED_POWER,
@@ -17,11 +17,11 @@ from hybrid.vibration.indicators import (
     follows_speed,
     general_rise,
 )
-from hybrid.vibration.regression import QUANTILES, Range, Regression, seen_range
-from hybrid.vibration.scatter import Scatter, indicator_scores
-from hybrid.vibration.start import typical
-from hybrid.vibration.twin import HealthyTwin
-from hybrid.vibration.variables import as_dataset
+from twinwatch.hybrid.vibration.regression import QUANTILES, Range, Regression, seen_range
+from twinwatch.hybrid.vibration.scatter import Scatter, indicator_scores
+from twinwatch.hybrid.vibration.start import typical
+from twinwatch.hybrid.vibration.twin import HealthyTwin, batches
+from twinwatch.hybrid.vibration.variables import as_dataset
 
 _STRAY = (6.0, 5.0)  # a block this many dB and deviations from the rest is not learnt from
 _LINE_DOUBT = 2.0  # a line feels a resonance, or a change of speed, this much more than a band
@@ -87,10 +87,12 @@ def learn(
     graph = graph if isinstance(graph, Graph) else Graph.build(names, graph)
     kept, rows, seen = _typical_rows(indicators, conditions, margin)
     indicators, conditions = indicators.isel(time=rows), conditions.isel(time=rows)
+    parts = batches(indicators.variables["steady_moments"], np.arange(rows.size))
+    mean = sum(own.sum(axis=0, dtype=float) for _, own in parts) / rows.size
     twin = HealthyTwin(
         graph,
         kept,
-        indicators["steady_moments"].values.mean(axis=0, dtype=float) * np.outer(kept, kept),
+        mean * np.outer(kept, kept),
         10 * np.log10(np.mean(10 ** (indicators["spectrum"].values.astype(float) / 10), axis=0)),
     )
     levels = features(indicators, conditions, twin, seen.speeds[QUANTILES // 2], learning=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import moments
+from twinwatch.hybrid.causal import moments
 
 STATES = ("ok", "dead", "duplicate", "missing", "repeated", "weak", "rescaled")
 OK, DEAD, DUPLICATE, MISSING, REPEATED, WEAK, RESCALED = range(len(STATES))

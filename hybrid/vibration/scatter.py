@@ -5,7 +5,13 @@ from typing import Self
 
 import numpy as np
 
-from hybrid.vibration.indicators import COLUMNS, FAINT, IMPULSIVE, LEAST_SCATTER, by_indicator
+from twinwatch.hybrid.vibration.indicators import (
+    COLUMNS,
+    FAINT,
+    IMPULSIVE,
+    LEAST_SCATTER,
+    by_indicator,
+)
 
 _FEW = 6  # widens the scatter of n recordings by 6 / n, much as Student's t would
 _WANDER = 2.0  # dB; slow change counts as scatter only so far, lest a growing fault hide in it
@@ -60,14 +66,25 @@ class Scatter:
         return cls(centre, *np.maximum(both, LEAST_SCATTER))
 
 
-def lasting(rise: np.ndarray, scored: np.ndarray) -> np.ndarray:
-    """Rises (block, channel, feature), with each impulsive one the least of the latest few."""
-    held = rise.copy()
-    for channel, rows in enumerate(scored.T):
-        own = np.pad(rise[rows, channel][:, IMPULSIVE], ((_LASTING, 0), (0, 0)))
-        least = np.lib.stride_tricks.sliding_window_view(own, _LASTING, axis=0)[1:].min(axis=2)
-        held[:, channel][np.ix_(rows, IMPULSIVE)] = least
-    return held
+@dataclass
+class Impulses:
+    """The impulsive rises (channel, block, feature) of each channel's latest scored blocks."""
+
+    latest: np.ndarray
+
+    @classmethod
+    def start(cls, channels: int) -> Self:
+        return cls(np.zeros((channels, _LASTING, IMPULSIVE.sum()), np.float32))
+
+    def lasting(self, rise: np.ndarray, scored: np.ndarray) -> np.ndarray:
+        """Rises (block, channel, feature), with each impulsive one the least of the latest few."""
+        held = rise.copy()
+        for channel, rows in enumerate(scored.T):
+            own = np.concatenate([self.latest[channel], rise[rows, channel][:, IMPULSIVE]])
+            least = np.lib.stride_tricks.sliding_window_view(own, _LASTING, axis=0)[1:].min(axis=2)
+            held[:, channel][np.ix_(rows, IMPULSIVE)] = least
+            self.latest[channel] = own[-_LASTING:]
+        return held
 
 
 def indicator_scores(rise: np.ndarray, spread: np.ndarray) -> np.ndarray:

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import fft
 
-from hybrid.vibration.units import UNITS
+from twinwatch.hybrid.vibration.units import UNITS
 
 LINES = 16
 BANDS_IN_OCTAVE = 6

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hybrid.vibration.spectrum import is_hum
+from twinwatch.hybrid.vibration.spectrum import is_hum
 
 _SHORTEST = 0.2  # s; a shorter block has too few lines, and a defect's own would pass for them
 _FEWEST_LINES = 3
@@ -46,19 +46,22 @@ def _reference(first: np.ndarray, resolution: float) -> np.ndarray:
     return best if best.size >= _FEWEST_LINES else best[:0]
 
 
-def shown_ratio(lines: np.ndarray, first: np.ndarray, block_seconds: float) -> np.ndarray:
+def shown_ratio(
+    lines: np.ndarray, first: np.ndarray, block_seconds: float, known: np.ndarray
+) -> np.ndarray:
     """Each block's speed over the typical speed of the rows `first`; NaN where it does not show.
 
-    `lines` are in Hz, along (block, line).
+    `lines` are in Hz, along (block, line). The ratios of the earliest blocks may be `known`.
     """
-    ratio, resolution = np.full(len(lines), np.nan), 1 / block_seconds
-    if block_seconds < _SHORTEST or not (reference := _reference(lines[first], resolution)).size:
-        return ratio
-    stayed = _found(reference, lines[:, None], resolution, _STEADY / 2)
-    ratio[stayed[:, 0] & (stayed.mean(axis=1) >= _RECURRING)] = 1
-    for row in np.flatnonzero(np.isnan(ratio) & np.isfinite(lines[:, 1])):
-        ratio[row] = _ratio(reference, lines[row], resolution)
-    return np.where(np.abs(ratio - 1) < _STEADY, 1, ratio)
+    new, resolution = lines[known.size :], 1 / block_seconds
+    ratio = np.full(len(new), np.nan)
+    usable = new.size and block_seconds >= _SHORTEST
+    if usable and (reference := _reference(lines[first], resolution)).size:
+        stayed = _found(reference, new[:, None], resolution, _STEADY / 2)
+        ratio[stayed[:, 0] & (stayed.mean(axis=1) >= _RECURRING)] = 1
+        for row in np.flatnonzero(np.isnan(ratio) & np.isfinite(new[:, 1])):
+            ratio[row] = _ratio(reference, new[row], resolution)
+    return np.append(known, np.where(np.abs(ratio - 1) < _STEADY, 1, ratio))
 
 
 def is_steady(ratio: np.ndarray, first: np.ndarray) -> bool:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import CONFIRM
-from hybrid.vibration.spectrum import is_hum
+from twinwatch.hybrid.detection.alarms import CONFIRM
+from twinwatch.hybrid.vibration.spectrum import is_hum
 
 FIRST = 8  # recordings before anything is judged
 FIRST_IF_SLOW = 5  # the same, if they take a week or more

@@ -1,16 +1,25 @@
 """The healthy twin, and what it leaves unexplained in each block."""
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import exact, moments
-from hybrid.causal.graph import Graph
-from hybrid.vibration import quality
-from hybrid.vibration.measure import band_levels
+from twinwatch.hybrid.causal import exact, moments
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.vibration import quality
+from twinwatch.hybrid.vibration.measure import band_levels
 
-_BATCH = 2**20  # complex values held at once
+_BATCH = 2**20  # moments held at once
+
+
+def batches(products: xr.Variable, rows: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """These rows a few at a time, each with its moments. The rest may stay on disk."""
+    size = max(1, _BATCH // math.prod(products.shape[1:]))
+    for start in range(0, rows.size, size):
+        yield rows[start : start + size], products[rows[start : start + size]].values
 
 
 def widen(values: np.ndarray, kept: np.ndarray, fill: float = np.nan) -> np.ndarray:
@@ -54,7 +63,7 @@ class HealthyTwin:
         return widen(exact.solve(gram, self.graph.among(among)), among, 0)
 
     def residual_levels(
-        self, products: np.ndarray, spectrum: np.ndarray, ok: np.ndarray
+        self, products: xr.Variable, spectrum: np.ndarray, ok: np.ndarray
     ) -> np.ndarray:
         """The residual's power in dB (block, channel, band), from blocks' moments and spectra.
 
@@ -67,20 +76,22 @@ class HealthyTwin:
             coupling = self.coupling(among)
             # Without a neighbour to explain it, a healthy channel's residual is larger by this much.
             shift = 0 if (among == self.kept).all() else self._loss(coupling)
-            for part in np.array_split(
-                rows, min(rows.size, 1 + rows.size * self.moments.size // _BATCH)
-            ):
+            for part, own in batches(products, rows):
                 size = 10 ** (-np.where(among, gain[part], np.inf) / 20)
-                scaled = products[part] * (size[:, :, None] * size[:, None])[:, None]
-                levels[part] = _levels(scaled, coupling) + gain[part, :, None] - shift
+                levels[part] = _levels(own, coupling, size) + gain[part, :, None] - shift
         levels[~usable] = np.nan
         return levels
 
     def _loss(self, coupling: np.ndarray) -> np.ndarray:
         healthy = self.moments[None]
-        return _levels(healthy, coupling) - _levels(healthy, self.coupling(self.kept))
+        same = np.ones((1, self.kept.size))
+        return _levels(healthy, coupling, same) - _levels(healthy, self.coupling(self.kept), same)
 
 
-def _levels(products: np.ndarray, coupling: np.ndarray) -> np.ndarray:
-    power = moments.residual_spectra(products, coupling, range(len(coupling)))
-    return band_levels(power, moments.variances(products))
+def _levels(products: np.ndarray, coupling: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Of blocks whose channels are first multiplied by `size` (block, channel)."""
+    factors = (size[:, :, None] * size[:, None])[:, None]
+    # Mixtures are taken in single precision anyway.
+    scaled = products * factors.astype(np.float32 if moments.spans_few(coupling) else float)
+    power = moments.residual_spectra(scaled, coupling, range(len(coupling)))
+    return band_levels(power, moments.variances(scaled))

@@ -6,14 +6,16 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+Arrays = dict[str, np.ndarray]
+
 _NAMES_BY_DIMS = {
     "": "block_seconds threshold margin recordings follows_speed",
-    "time": "time source recording life speed speed_seen speed_is_rpm speed_ratio load running first tachometer_fault "
-    "turning unit_step outside familiar learning in_baseline regime",
+    "time": "time source recording life speed speed_seen speed_shown speed_is_rpm speed_ratio load running first tachometer_fault "
+    "turning unit_step outside familiar learning in_baseline regime stage day",
     "channel": "channel kept",
     "indicator": "indicator",
     "time channel": "rms kurtosis peak velocity slow_velocity missing clipped sensor growth "
-    "score severe judged alarm danger unsure leading sensor_state",
+    "score severe judged alarm danger unsure leading usable over_limit steady_power",
     "time channel band": "spectrum",
     "time channel line_band": "line_level",
     "time channel feature": "rise lasting_rise doubt spread",
@@ -34,9 +36,15 @@ DIMS = {
 }
 
 
+def _variable(name: str, values: Any) -> xr.Variable:
+    """Plain arrays skip xarray's checks, which cost more than a small night's arithmetic."""
+    plain = type(values) is np.ndarray and values.ndim > 0 and values.dtype.kind != "M"
+    return xr.Variable(DIMS[name], values, fastpath=plain)
+
+
 def as_dataset(arrays: Mapping[str, Any]) -> xr.Dataset:
     """Give arrays the dimensions that go with their names."""
-    return xr.Dataset({name: (DIMS[name], values) for name, values in arrays.items()})
+    return xr.Dataset({name: _variable(name, values) for name, values in arrays.items()})
 
 
 def as_arrays(dataset: xr.Dataset) -> dict[str, Any]:

@@ -7,14 +7,14 @@ from fnmatch import fnmatch
 
 import numpy as np
 
-from hybrid.detection.thresholds import runs_needed
-from jobs.actuators.tasks import StoredRun
-from jobs.blocks import Blocks
-from jobs.settings import Actuator
-from jobs.site import Asset
-from jobs.words import numbers_in_order
-from storage.readers.files import run_name
-from storage.signals import Signals
+from twinwatch.hybrid.detection.thresholds import runs_needed
+from twinwatch.jobs.actuators.settings import Actuator
+from twinwatch.jobs.actuators.steps import StoredRun
+from twinwatch.jobs.compute.blocks import Blocks
+from twinwatch.jobs.site.assets import Asset
+from twinwatch.jobs.words import numbers_in_order
+from twinwatch.storage.archive.signals import Signals
+from twinwatch.storage.formats.files import run_name
 
 _RADIANS = {"rad": 1.0, "deg": math.pi / 180, "rev": 2 * math.pi}
 
@@ -36,7 +36,7 @@ class Folds:
 def _runs(asset: Asset[Actuator], seen: Signals) -> tuple[list[str], np.ndarray, list[StoredRun]]:
     """The runs' names, times and blocks: by time, and then by name with numbers in their order."""
     index, settings = seen.current.sort_values("part", kind="stable"), asset.settings
-    blocks, times = Blocks.of(asset.folder, seen.layout, index), index["time"].to_numpy()
+    blocks, times = Blocks.of(asset.folder, seen)[index.index.to_numpy()], index["time"].to_numpy()
     rows = {run_name(str(source)): rows for source, rows in index.groupby("source").indices.items()}
     names = sorted(
         rows,

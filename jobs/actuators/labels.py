@@ -4,12 +4,12 @@ from dataclasses import dataclass, field
 
 from fsspec.core import url_to_fs
 
-from jobs import simulations
-from jobs.errors import explain
-from jobs.settings import Actuator
-from storage.readers.files import run_name
-from storage.readers.labels import parse_labels
-from storage.signals import Signals
+from twinwatch.jobs.actuators import simulation
+from twinwatch.jobs.actuators.settings import Actuator
+from twinwatch.jobs.errors import explain
+from twinwatch.storage.archive.signals import Signals
+from twinwatch.storage.formats.files import run_name
+from twinwatch.storage.formats.labels import parse_labels
 
 
 @dataclass(frozen=True)
@@ -21,12 +21,10 @@ class Labels:
     refused: str = ""
 
 
-def read_labels(settings: object, seen: Signals) -> Labels:
+def read_labels(settings: Actuator, seen: Signals) -> Labels:
     """A bad file costs the AUC, never the alarms."""
-    if not isinstance(settings, Actuator):
-        return Labels()
     if not settings.labels:
-        return Labels(simulations.labels(settings.simulation) if settings.simulation else {})
+        return Labels(simulation.labels(settings.simulation) if settings.simulation else {})
     try:
         fs, path = url_to_fs(settings.labels)
         runs = sorted({run_name(source) for source in seen.blocks["source"]})

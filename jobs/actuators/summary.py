@@ -7,17 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from hybrid.actuator.runs import blind_spots
-from hybrid.detection import alarms, thresholds
-from hybrid.detection.rhythm import usual_gap
-from jobs.actuators.folds import Folds
-from jobs.actuators.labels import Labels
-from jobs.settings import Actuator
-from jobs.site import Asset
-from jobs.summary import Episode, Summary
-from jobs.words import clock, counted, iso
-from storage.readers.labels import HEALTHY
-from storage.signals import Signals
+from twinwatch.hybrid.actuator.detectors import DETECTORS, STANDARD
+from twinwatch.hybrid.actuator.runs import blind_spots
+from twinwatch.hybrid.detection import alarms, thresholds
+from twinwatch.hybrid.detection.rhythm import usual_gap
+from twinwatch.jobs.actuators.folds import Folds
+from twinwatch.jobs.actuators.labels import Labels
+from twinwatch.jobs.actuators.settings import Actuator
+from twinwatch.jobs.night.summary import Episode, Summary
+from twinwatch.jobs.site.assets import Asset
+from twinwatch.jobs.words import clock, counted, iso
+from twinwatch.storage.archive.signals import Signals
+from twinwatch.storage.formats.labels import HEALTHY
 
 _RECENT = 20  # runs
 _OUTLIER = 10  # standard deviations
@@ -43,7 +44,10 @@ def _notes(
     if np.isfinite(healthy).sum() > 4:
         centre = np.nanmedian(healthy)
         spread = 1.4826 * np.nanmedian(np.abs(healthy - centre))
-        if values["method"][0] == "anchored" and np.nanmax(healthy) > centre + _OUTLIER * spread:
+        if (
+            DETECTORS[values["method"][0]].unit == STANDARD
+            and np.nanmax(healthy) > centre + _OUTLIER * spread
+        ):
             yield f"{values['run'][np.nanargmax(healthy)]} is learnt from as healthy but is unlike the others, which raises the threshold; check it."
     if labels.unknown:
         yield f"{counted(len(labels.unknown), 'label')} for no run in the archive, such as {labels.unknown[0]}."
@@ -93,15 +97,15 @@ def _verdict(
 ) -> Summary:
     """Health from the first method, over the runs since the last event."""
     live = folds.epoch == len(asset.past_events())
-    told = live & (np.isfinite(values["run_score"][0]) | (values["verdict"] == "stalled"))
-    recent = np.flatnonzero(told & ~values["training"])[-_RECENT:]
+    judged = live & (np.isfinite(values["run_score"][0]) | (values["verdict"] == "stalled"))
+    recent = np.flatnonzero(judged & ~values["training"])[-_RECENT:]
     if live.any() and values["asset_alarm"][-1]:
         return _in_alarm(asset, values, recent)
     if not live.any() or np.isnan(values["threshold"][0, -1]):
-        have = (live & values["training"] & (told | (values["run_fold"] < 0))).sum()
+        have = (live & values["training"] & (judged | (values["run_fold"] < 0))).sum()
         needed = thresholds.runs_needed(asset.settings.false_alarm_rate)
         return Summary("learning", f"Learning, {have} of {needed} healthy runs.")
-    last, short = np.flatnonzero(told)[-1], folds.lengths < asset.settings.window
+    last, short = np.flatnonzero(judged)[-1], folds.lengths < asset.settings.window
     broken = last + np.flatnonzero(dead[last:] != "")
     cut_off = last + np.flatnonzero(short[last:])
     if broken.size or cut_off.size >= alarms.CONFIRM:  # one may merely be half written
@@ -119,9 +123,9 @@ def _verdict(
         if recent.size
         else "No alarm; no run has come since the healthy ones."
     )
-    if (at_rest := last + np.flatnonzero(~told[last:] & ~short[last:])).size:
-        still, judged = (_mark(asset, values, row) for row in (at_rest[0], last))
-        sentence = f"Standing still since {still}. It was healthy when last judged, at {judged}. {sentence}"
+    if (at_rest := last + np.flatnonzero(~judged[last:] & ~short[last:])).size:
+        still, last_judged = (_mark(asset, values, row) for row in (at_rest[0], last))
+        sentence = f"Standing still since {still}. It was healthy when last judged, at {last_judged}. {sentence}"
     return Summary("healthy", sentence)
 
 

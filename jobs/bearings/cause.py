@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import xarray as xr
 
-from hybrid.causal import blame
-from hybrid.detection.alarms import CONFIRM, last_start
-from hybrid.detection.diagnosis import RECENT, UNKNOWN
-from hybrid.vibration.start import typical
+from twinwatch.hybrid.causal import blame
+from twinwatch.hybrid.detection.alarms import CONFIRM, last_start
+from twinwatch.hybrid.detection.diagnosis import RECENT, UNKNOWN
+from twinwatch.hybrid.vibration.start import typical
 
 _DECIDING = 48  # of the alarm's latest odd blocks
 _NAMING = 144  # the same, for the defect

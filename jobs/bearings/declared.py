@@ -4,17 +4,16 @@ import re
 
 import numpy as np
 
-from hybrid.causal.graph import Graph, index_of
-from hybrid.detection.diagnosis import DEFECTS, RIG_BEARING, Geometry
-from hybrid.vibration.baseline import Period
-from hybrid.vibration.watch import Options
-from jobs import simulations
-from jobs.errors import usage
-from jobs.settings import Bearings
-from jobs.site import Asset
+from twinwatch.hybrid.causal.graph import Graph, index_of
+from twinwatch.hybrid.detection.diagnosis import DEFECTS, RIG_BEARING, Geometry
+from twinwatch.hybrid.vibration.baseline import Period
+from twinwatch.hybrid.vibration.review import Options
+from twinwatch.jobs.bearings.settings import Bearings
+from twinwatch.jobs.bearings.simulation import SHAFT_RPM
+from twinwatch.jobs.errors import usage
+from twinwatch.jobs.site.assets import Asset
+from twinwatch.storage.formats.registry import FORMATS
 
-_IMS_RPM = 2000.0
-_IMS_BEARING = Geometry(16, 0.331, 2.815, contact_angle=15.17)  # Rexnord ZA-2115
 _AXIS = r"(?i)(?<=\d)[xyzhva]$|(^|[ _.-])([xyzhv]|horizontal|vertical|axial|radial)$"
 
 
@@ -63,13 +62,7 @@ def options_of(asset: Asset[Bearings], channels: tuple[str, ...]) -> Options:
 def speeds_and_loads(asset: Asset[Bearings], times: np.ndarray) -> np.ndarray:
     """Speed in rpm and load at these times: from the period, else from the asset; else NaN."""
     settings = asset.settings
-    built_in = (
-        simulations.SHAFT_RPM
-        if settings.simulation
-        else _IMS_RPM
-        if settings.format == "ims"
-        else np.nan
-    )
+    built_in = SHAFT_RPM if settings.simulation else FORMATS[settings.format].rpm or np.nan
     values = np.tile([[settings.shaft_rpm or built_in], [np.nan]], len(times))
     for period in sorted(settings.conditions, key=lambda period: asset.utc(period.start)):
         for row, value in zip(values, (period.speed, period.load), strict=True):
@@ -80,8 +73,7 @@ def speeds_and_loads(asset: Asset[Bearings], times: np.ndarray) -> np.ndarray:
 
 def defect_orders(settings: Bearings) -> np.ndarray:
     """How often each of `DEFECTS` strikes in a turn; NaN with no geometry."""
-    built_in = (
-        RIG_BEARING if settings.simulation else _IMS_BEARING if settings.format == "ims" else None
-    )
+    bearing = FORMATS[settings.format].bearing
+    built_in = RIG_BEARING if settings.simulation else bearing and Geometry(*bearing)
     geometry = settings.geometry or built_in
     return np.array(list(geometry.orders().values())) if geometry else np.full(len(DEFECTS), np.nan)

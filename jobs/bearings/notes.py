@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import CONFIRM, last_start
-from hybrid.vibration import baseline
-from hybrid.vibration.indicators import COLUMNS
-from jobs.bearings.sentence import when
-from jobs.bearings.study import Study
-from jobs.words import clock, counted, iso, listed
+from twinwatch.hybrid.detection.alarms import CONFIRM, last_start
+from twinwatch.hybrid.vibration import baseline
+from twinwatch.hybrid.vibration.indicators import COLUMNS
+from twinwatch.jobs.bearings.learning import Model
+from twinwatch.jobs.bearings.sentence import when
+from twinwatch.jobs.words import clock, counted, iso, listed
 
 _FAULTS = {
     "dead": "is dead",
@@ -22,31 +22,31 @@ _FAULTS = {
 }
 
 
-def _misdated(study: Study) -> str:
-    blocks, zone = study.history.selection.misdated, study.history.asset.timezone
+def _misdated(model: Model) -> str:
+    blocks, zone = model.history.selection.misdated, model.history.asset.timezone
     files = counted(blocks["source"].nunique(), "file")
     first = clock(iso(blocks["time"].to_numpy()[0]), zone)
     return f"The logger's clock looks wrong in {files}, from {blocks['source'].iloc[0]} dated {first}; such files are not judged. Set the clock, or if they are right, name a `baseline` period in them."
 
 
-def clock_is_wrong(study: Study) -> bool:
+def clock_is_wrong(model: Model) -> bool:
     """Whether the data that came last are misdated."""
-    selection = study.history.selection
+    selection = model.history.selection
     latest, wrong = selection.used["arrived"].max(), selection.misdated
     alongside = wrong.loc[wrong["arrived"] == latest, "source"].nunique()
     return bool((wrong["arrived"] > latest).any() or alongside >= CONFIRM)
 
 
-def sensor_faults(study: Study, results: xr.Dataset) -> dict[str, str]:
+def sensor_faults(model: Model, results: xr.Dataset) -> dict[str, str]:
     """The instruments that are at fault in the latest running blocks, each with a sentence."""
-    life, sensor = study.lives[-1], results["sensor"].values
+    life, sensor = model.lives[-1], results["sensor"].values
     rows = np.flatnonzero(results["running"].values | np.any(sensor == "missing", axis=1))
     rows = rows[rows >= life.span.start]
-    faults = {"clock": _misdated(study)} if clock_is_wrong(study) else {}
+    faults = {"clock": _misdated(model)} if clock_is_wrong(model) else {}
     if not rows.size:
         return faults
     others = "; the others are still watched" * bool(results["judged"].values[rows[-1]].any())
-    for channel, name in enumerate(study.history.channels):
+    for channel, name in enumerate(model.history.channels):
         states = sensor[rows, channel]
         if (states[-CONFIRM:] != "ok").all():
             since = when(results, rows[last_start(states != "ok")])
@@ -56,7 +56,7 @@ def sensor_faults(study: Study, results: xr.Dataset) -> dict[str, str]:
                 f"Sensor {name} was out during the baseline, so it is not watched; add an event to learn it."
             )
     if (wrong := results["tachometer_fault"].values[rows])[-CONFIRM:].all():
-        reading = study.history.indicators["speed"].values[rows[-1]]
+        reading = model.history.indicators["speed"].values[rows[-1]]
         faults["tachometer"] = (
             f"The tachometer has read a speed that the vibration contradicts since {when(results, rows[last_start(wrong)])}, now {reading:g} rpm; the machine is judged without it."
         )
@@ -73,8 +73,8 @@ def range_learnt(normal: xr.Dataset, in_rpm: bool) -> list[str]:
     return found
 
 
-def _on_the_baseline(study: Study, results: xr.Dataset) -> Iterator[str]:
-    life, history = study.lives[-1], study.history
+def _on_the_baseline(model: Model, results: xr.Dataset) -> Iterator[str]:
+    life, history = model.lives[-1], model.history
     begins = history.times[life.span.start].astype(np.int64)
     if life.span.start and not any(
         history.times[life.span.start - 1].astype(np.int64) < event <= begins
@@ -83,7 +83,7 @@ def _on_the_baseline(study: Study, results: xr.Dataset) -> Iterator[str]:
         yield f"Taken as standing still until {when(results, life.span.start)}, when the first sign of turning came."
     elif results["running"].any() and not results["running"][0]:
         yield f"Taken as standing still until {when(results, int(results['running'].values.argmax()))}."
-    period = study.options.baseline
+    period = model.options.baseline
     if (
         isinstance(period, tuple)
         and not life.span.start
@@ -113,8 +113,8 @@ def _on_the_baseline(study: Study, results: xr.Dataset) -> Iterator[str]:
         yield f"The baseline holds {listed(found)}; if the machine was not healthy then, name another period."
 
 
-def _on_the_data(study: Study, results: xr.Dataset) -> Iterator[str]:
-    history, running = study.history, np.flatnonzero(results["running"].values)
+def _on_the_speed(model: Model, results: xr.Dataset) -> Iterator[str]:
+    history, running = model.history, np.flatnonzero(results["running"].values)
     ratio = results["speed_ratio"].values[running]
     if (
         ratio.size
@@ -125,19 +125,26 @@ def _on_the_data(study: Study, results: xr.Dataset) -> Iterator[str]:
         start = last_start(np.abs(ratio / ratio[-1] - 1) < 0.03)
         if start <= ratio.size - CONFIRM:
             yield f"The speed changed by {ratio[-1] - 1:+.0%} at {when(results, running[start])}, as the signal shows."
+    if count := int(results["tachometer_fault"].values.sum()):
+        yield f"The tachometer's speed was not believed in {counted(count, 'block')}."
+
+
+def _on_the_data(model: Model, results: xr.Dataset) -> Iterator[str]:
+    history, sensor = model.history, results["sensor"].values
+    rows, channels = np.nonzero(sensor != "ok")
     for state in _FAULTS:
-        counts = zip(history.channels, (results["sensor"].values == state).sum(axis=0), strict=True)
+        counts = zip(
+            history.channels, np.bincount(channels[sensor[rows, channels] == state]), strict=False
+        )
         if found := [f"{name} in {counted(count, 'block')}" for name, count in counts if count]:
             yield f"Left out as {state}: {listed(found)}."
-    if count := int(results["tachometer_fault"].sum()):
-        yield f"The tachometer's speed was not believed in {counted(count, 'block')}."
     for name, what in (("missing", "Dropouts"), ("clipped", "Clipping")):
         if count := int(((results[name].values > 0) & history.ok).any(axis=1).sum()):
             yield f"{what} in {counted(count, 'block')}."
     if count := len(history.selection.short):
         yield f"{counted(count, 'block')} under half the usual length, archived but not scored."
-    if len(history.selection.misdated) and not clock_is_wrong(study):
-        yield _misdated(study)
+    if len(history.selection.misdated) and not clock_is_wrong(model):
+        yield _misdated(model)
     if (
         history.asset.settings.machine_class not in (None, "none")
         and results["velocity"].isnull().all()
@@ -145,13 +152,13 @@ def _on_the_data(study: Study, results: xr.Dataset) -> Iterator[str]:
         yield "`machine_class` is not applied, as the signals' unit is not known; set `unit`."
 
 
-def _on_the_twin(study: Study, results: xr.Dataset) -> Iterator[str]:
-    if study.discovered:
-        why = str(study.discovered["declined"])
+def _on_the_twin(model: Model, results: xr.Dataset) -> Iterator[str]:
+    if model.discovered:
+        why = str(model.discovered["declined"])
         yield (
             f"Discovery declined, as {why}; the paper's graph is kept."
             if why
-            else f"Discovered a graph of order {study.graph.order}, with {counted(int(study.graph.mask.sum()), 'link')}."
+            else f"Discovered a graph of order {model.graph.order}, with {counted(int(model.graph.mask.sum()), 'link')}."
         )
     if "block_coupling" not in results:
         yield "block_coupling is too large to publish; the daily couplings are complete."
@@ -164,9 +171,9 @@ def _on_the_twin(study: Study, results: xr.Dataset) -> Iterator[str]:
             yield f"Before the last failure, {name} {warning}, with {counted(int(false), 'false alarm')} and an AUC of {area:.3f}."
 
 
-def notes(study: Study, results: xr.Dataset) -> list[str]:
+def notes(model: Model, results: xr.Dataset) -> list[str]:
     return [
         note
-        for topic in (_on_the_baseline, _on_the_data, _on_the_twin)
-        for note in topic(study, results)
+        for topic in (_on_the_baseline, _on_the_speed, _on_the_data, _on_the_twin)
+        for note in topic(model, results)
     ]

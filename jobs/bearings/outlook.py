@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from hybrid.detection import hindsight
-from hybrid.detection.alarms import CONFIRM, judge, last_start
-from hybrid.detection.forecast import forecast
-from hybrid.vibration.drift import MEMORY
-from jobs.bearings.study import Study
+from twinwatch.hybrid.detection import hindsight
+from twinwatch.hybrid.detection.alarms import CONFIRM, judge, last_start
+from twinwatch.hybrid.detection.forecast import forecast
+from twinwatch.hybrid.vibration.drift import MEMORY
+from twinwatch.jobs.bearings.learning import Model
 
 _HOUR = np.timedelta64(3600, "s")
 _HORIZON = 0.2  # of the life before a failure, unless the user gives hours
@@ -18,18 +18,21 @@ _FARTHEST = 24 * 3650.0  # h
 
 def _passed(found: xr.Dataset, channel: int, rows: np.ndarray, limit: float) -> int | None:
     """The row in which the RMS passed its limit, if it is still taken to be past it."""
+    if not (ever := found["over_limit"].values[rows, channel]).any():
+        return None
+    rows = rows[max(0, ever.argmax() - CONFIRM) :]
     over = found["over_limit"].isel(time=rows, channel=[channel])
     marks = found[["recording"]].isel(time=rows).assign(score=over * 1.0, threshold=0.5)
     lasting = judge(marks)[0]["alarm"].values[:, 0]
     if lasting[-1]:
         return int(rows[last_start(over.values[: last_start(lasting) + 1, 0])])
-    recently = np.median(found["rms"].values[rows[-CONFIRM:], channel]) > limit and over.any()
+    recently = np.median(found["rms"].values[rows[-CONFIRM:], channel]) > limit
     return int(rows[last_start(over.values[:, 0])]) if recently else None
 
 
-def forecasts(study: Study, found: xr.Dataset) -> dict[str, Any]:
+def forecasts(model: Model, found: xr.Dataset) -> dict[str, Any]:
     """When each channel's RMS passed its limit, or, given a trend, will."""
-    history, life, limits = study.history, study.lives[-1], np.asarray(study.options.limit)
+    history, life, limits = model.history, model.lives[-1], np.asarray(model.options.limit)
     if history.asset.settings.limit is None:
         return {}
     times = np.full((3, len(limits)), np.datetime64("NaT"), "M8[ns]")
@@ -58,15 +61,15 @@ def forecasts(study: Study, found: xr.Dataset) -> dict[str, Any]:
     }
 
 
-def _by_plain_rule(study: Study, name: str) -> tuple[np.ndarray, np.ndarray]:
+def _by_plain_rule(model: Model, found: xr.Dataset, name: str) -> tuple[np.ndarray, np.ndarray]:
     """The RMS's or the coupling drift's score and alarm by block, at three standard deviations."""
-    rms = np.where(study.history.ok, study.history.rms, np.nan)
+    rms = np.where(model.history.ok, model.history.rms, np.nan)
     score, alarm = np.full(len(rms), np.nan), np.zeros(len(rms), bool)
-    for life in (life for life in study.lives if life.complete):
+    for life in (life for life in model.lives if life.complete):
         kept, learnt = life.normals[-1]["kept"].values, life.stages[-1].rows
         values, later = rms[:, kept], slice(life.stages[-1].start, life.span.stop)
         if name == "coupling drift":
-            path = study.fits["block_coupling"][:, kept][:, :, kept]
+            path = found["block_coupling"].values[:, kept][:, :, kept]
             scale = np.nanmedian(values[learnt], axis=0)
             drift = (path - np.nanmean(path[learnt], axis=0)) * (scale / scale[:, None])[..., None]
             values = np.sqrt((drift**2).sum(axis=(2, 3)))
@@ -75,7 +78,7 @@ def _by_plain_rule(study: Study, name: str) -> tuple[np.ndarray, np.ndarray]:
     return score, alarm
 
 
-def _warnings(study: Study, found: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+def _warnings(model: Model, found: xr.Dataset) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     """Each indicator's score and alarm by block, had it alone watched the asset."""
     warnings = {}
     for name in found["indicator"].values.tolist():
@@ -83,24 +86,24 @@ def _warnings(study: Study, found: xr.Dataset) -> dict[str, tuple[np.ndarray, np
             score=found["indicator_score"].sel(indicator=name)
         )
         alarm = np.concatenate(
-            [judge(alone.isel(time=life.span))[0]["alarm"] for life in study.lives]
+            [judge(alone.isel(time=life.span))[0]["alarm"] for life in model.lives]
         )
         warnings[name] = np.fmax.reduce(alone["score"].values, axis=1), np.any(alarm, axis=1)
-    for name in ("rms", "coupling drift") if "block_coupling" in study.fits else ("rms",):
-        warnings[name] = _by_plain_rule(study, name)
+    for name in ("rms", "coupling drift") if "block_coupling" in found else ("rms",):
+        warnings[name] = _by_plain_rule(model, found, name)
     return warnings
 
 
-def hindsights(study: Study, found: xr.Dataset) -> dict[str, Any]:
+def hindsights(model: Model, found: xr.Dataset) -> dict[str, Any]:
     """Lead time, false alarms and AUC of each indicator, over the life that ends in each failure.
 
     Coupling drift joins the indicators here, though it has no ``indicator_score``.
     """
-    asset, times = study.history.asset, study.history.times
+    asset, times = model.history.asset, model.history.times
     if not asset.settings.failures:
         return {}
     failures = np.unique([asset.utc(time) for time in asset.settings.failures]).astype("M8[ns]")
-    warnings = _warnings(study, found)
+    warnings = _warnings(model, found)
     judged = (found["judged"].any("channel") & ~found["in_baseline"]).values
     table = np.full((3, len(warnings), len(failures)), np.nan)
     for column, failure in enumerate(failures):

@@ -1,46 +1,42 @@
 """A run of a bearings asset, from its signals to its results."""
 
+import json
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
-import xarray as xr
 
-from hybrid.causal import blame
-from hybrid.causal.counterfactual import VERDICTS
-from hybrid.causal.interventions import Intervention, default_scenarios
-from hybrid.detection import diagnosis
-from jobs.bearings import outlook, scoring, whatif
-from jobs.bearings.study import Study, study, together
-from jobs.bearings.summary import summarise
-from jobs.errors import UsageError, usage
-from jobs.settings import Bearings
-from jobs.site import Asset
-from jobs.summary import Summary
-from jobs.work import Step, Work
-from storage import schema
-from storage.signals import Signals
+from twinwatch.hybrid.causal import blame
+from twinwatch.hybrid.causal.counterfactual import VERDICTS
+from twinwatch.hybrid.causal.interventions import Intervention, default_scenarios
+from twinwatch.hybrid.vibration.indicators import INDICATORS
+from twinwatch.jobs.bearings import checkpoints, days, outlook, whatif
+from twinwatch.jobs.bearings.checkpoints import Keys, Resumed
+from twinwatch.jobs.bearings.history import load_history
+from twinwatch.jobs.bearings.learning import Model, learn_model
+from twinwatch.jobs.bearings.measuring import measure_new
+from twinwatch.jobs.bearings.passes import over_blocks
+from twinwatch.jobs.bearings.scoring import review_from
+from twinwatch.jobs.bearings.settings import Bearings
+from twinwatch.jobs.bearings.summary import summarise
+from twinwatch.jobs.bearings.waveforms import close_up
+from twinwatch.jobs.compute.steps import VERSIONS
+from twinwatch.jobs.compute.tasks import Tasks
+from twinwatch.jobs.errors import UsageError, usage
+from twinwatch.jobs.night.analysis import Analysis
+from twinwatch.jobs.site.assets import Asset
+from twinwatch.storage.archive import cache, runs, schema
+from twinwatch.storage.archive.cache import Arrays
+from twinwatch.storage.archive.indicators import INDICATORS as INDICATOR_STORE
+from twinwatch.storage.archive.root import DamagedError
+from twinwatch.storage.archive.signals import Signals
 
-
-def frequencies(study: Study) -> np.ndarray:
-    """Those of the spectra that moments give."""
-    history = study.history
-    return np.fft.rfftfreq(2 * history.batches[0].lags, 1 / history.blocks.layout.rate)
-
-
-def label(results: xr.Dataset, study: Study) -> xr.Dataset:
-    """Say on every counterfactual what its graph can show."""
-    shows = (
-        "causal effects"
-        if study.graph.causal
-        else "association, not cause: other channels stay as measured"
-    )
-    for name, variable in results.data_vars.items():
-        if str(name).startswith(("counterfactual", "waveform", "spectral_distance", "tfd")):
-            variable.attrs["long_name"] += f" ({shows})"
-    return results.assign_attrs(shows=shows)
+Scenarios = Mapping[str, whatif.Plan]
+_BY_BLOCK = {name for name, each in schema.BEARINGS.items() if each.dims.split()[:1] == ["time"]}
 
 
-def _scenarios(settings: Bearings, channels: tuple[str, ...]) -> dict[str, list[Intervention]]:
+def _scenarios(settings: Bearings, channels: tuple[str, ...]) -> Scenarios:
     scenarios = default_scenarios(channels)
     for name, steps in settings.scenarios.items():
         if name in scenarios:
@@ -49,93 +45,125 @@ def _scenarios(settings: Bearings, channels: tuple[str, ...]) -> dict[str, list[
     return scenarios
 
 
-def _sweep(work: Work, study: Study) -> dict[str, Any]:
-    history = study.history
-    scenarios = _scenarios(history.asset.settings, history.channels)
-    plans = list(scenarios.values())
-    with usage("scenarios"):
-        cases = whatif.cases(study, plans)
-    rms = np.full((len(history.times), len(plans), len(history.channels)), np.nan, np.float32)
-    verdict = np.zeros(rms.shape[1:], np.int8)
-    steps = [Step.of(whatif.sweep, case, plans) for _, case in cases]
-    results = work.cached(
-        "sweeping scenarios", steps, dask=True, together=together(len(rms), steps)
+def _sweep(
+    tasks: Tasks, model: Model, first_row: int, twins: whatif.Twins, scenarios: Scenarios
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each scenario's RMS and verdict (block, scenario, channel) from a row on."""
+    rows, history = slice(first_row, None), model.history
+    function = partial(whatif.what_if, twins=twins, plans=list(scenarios.values()))
+    more, size = whatif.placing(model, rows), len(scenarios) * len(history.channels)
+    swept = over_blocks(
+        tasks, "sweeping scenarios", function, history.whole[rows], whatif.INDICATORS, more, size
     )
-    for (rows, _), result in zip(cases, results, strict=True):
-        rms[rows], verdict = result["rms"], np.maximum(verdict, result["verdict"])
-    rms[:, 0], verdict[0] = history.rms, VERDICTS.index("as measured")
-    return {
-        "scenario": list(scenarios),
+    rms, verdict = swept["counterfactual_rms"].values, swept["verdict"].values
+    as_measured = list(scenarios).index("as_measured")  # it needs no twin, so it has no gaps
+    rms[:, as_measured], verdict[:, as_measured] = history.rms[rows], VERDICTS.index("as measured")
+    return rms, verdict
+
+
+def _go_on(
+    tasks: Tasks,
+    model: Model,
+    scenarios: Scenarios,
+    by_date: Mapping[str, np.ndarray],
+    keys: Keys,
+    start: Resumed,
+) -> tuple[Arrays, np.ndarray, dict[int, str]]:
+    """The results by block and by day from where the night resumes; the what-ifs' verdict; and the checkpoints."""
+    history, wanted = model.history, keys.before(checkpoints.worth_keeping(model))
+    kept = {day: key for day, key in wanted.items() if day > start.day or day in start.valid}
+    tasks.used |= {*kept.values(), *start.day_keys}
+    if start.row == history.times.size:
+        return {}, start.verdict, kept
+    fits, day_keys = days.fit_days(tasks, model, start.day)
+    by_day = dict(enumerate(fits["coupling_exact"], start.day))
+    rms, verdicts = _sweep(
+        tasks, model, start.row, whatif.twins_of(model, by_day, by_date), scenarios
+    )
+    pauses = {int(history.day_edges[day]): day for day in kept if day > start.day}
+    stretches, verdict, done = [], start.verdict, start.row
+    for row, found, so_far in review_from(
+        tasks, model, start.row, start.so_far, fits.pop("strengths"), list(pauses)
+    ):
+        stretches.append({name: values for name, values in found.items() if name in _BY_BLOCK})
+        verdict, done = (
+            np.maximum(verdict, verdicts[done - start.row : row - start.row].max(axis=0)),
+            row,
+        )
+        if day := pauses.get(row):
+            saved = checkpoints.checkpoint(
+                so_far, verdict, start.day_keys + day_keys[: day - start.day]
+            )
+            cache.save(history.asset.folder, kept[day], saved)
+    new = {name: np.concatenate([found[name] for found in stretches]) for name in stretches[0]}
+    new |= fits | {
         "counterfactual_rms": rms,
-        "verdict": np.array(VERDICTS, object)[verdict],
+        "blame": blame.shares(new["growth"]),
+        "day": history.days[start.day :],
     }
+    return new, verdict, kept
 
 
-def _close_up(
-    work: Work, study: Study, found: xr.Dataset, hertz: np.ndarray
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Views of the latest usable block, in the channel most to blame; and which those are."""
-    usable = [
-        (rows[case.known.max(axis=1)], case[case.known.max(axis=1)])
-        for rows, case in whatif.cases(study, [])
-    ]
-    if not (usable := [pair for pair in usable if pair[0].size]):
-        return {}, {}
-    history = study.history
-    rows, case = max(usable, key=lambda pair: pair[0][-1])
-    regime = found["regime"].values[: rows[-1] + 1]
-    recent = np.flatnonzero((regime == regime[-1]) & history.ok[: regime.size].any(axis=1))[
-        -diagnosis.RECENT :
-    ]
-    growth = np.nansum(found["growth"].values[recent], axis=0)
-    channel = int(np.where(case.known[-1], growth, -np.inf).argmax())
-    [views] = work.cached(
-        "drawing close-ups",
-        [Step.of(whatif.close_up, case[np.array([-1])], history.blocks[recent], channel)],
-    )
-    layout = history.blocks.layout
-    axes = {
-        "view": ["measured", "counterfactual", "baseline"],
-        "frequency": frequencies(study),
-        "envelope_frequency": np.arange(views["envelope"].shape[1]) * layout.rate / layout.samples,
-        "defect": list(diagnosis.DEFECTS),
-        "defect_frequency": hertz[rows[-1]],
-    }
-    return views | axes, {
-        "focus": history.channels[channel],
-        "focus_time": str(history.times[rows[-1]].astype("M8[s]")),
-    }
-
-
-def analyse(work: Work, asset: Asset[Bearings], seen: Signals) -> tuple[xr.Dataset, Summary]:
-    """Fit, score, judge and sweep."""
-    learnt = study(work, asset, seen)
-    history, graph = learnt.history, learnt.graph
-    swept, found = _sweep(work, learnt), scoring.verdicts(work, learnt)
-    hertz = scoring.defect_hertz(learnt, found)
-    views, focus = _close_up(work, learnt, found, hertz)
-    owners = {n: name for name, members in learnt.components.items() for n in members}
+def _labels(model: Model, scenarios: Scenarios) -> dict[str, Any]:
+    """The results that say what the others are about."""
+    graph = model.graph
+    owners = {n: name for name, members in model.components.items() for n in members}
     values = {
-        **{name: found[name].values for name in schema.BEARINGS if name in found},
         **{dim: list(graph.channels) for dim in ("channel", "effect", "cause")},
-        "day": history.days,
         "lag": np.arange(graph.order + 1),
-        "component": list(learnt.components),
-        "part_of": [owners[n] for n in range(len(owners))],
-        "blame": blame.shares(found["growth"].values),
-        "diagnosis": scoring.diagnoses(work, learnt, hertz),
+        "indicator": list(INDICATORS),
+        "scenario": list(scenarios),
+        "component": list(model.components),
+        "part_of": np.array([owners[n] for n in range(len(owners))], object),
+        "threshold": model.options.threshold,
         "link": graph.mask,
-        **learnt.fits,
-        **swept,
-        **views,
-        **outlook.forecasts(learnt, found),
-        **outlook.hindsights(learnt, found),
     }
-    if learnt.discovered:
-        stability = learnt.discovered["stability"][..., : graph.order + 1]
+    if model.discovered:
+        stability = model.discovered["stability"][..., : graph.order + 1]
         values["link_stability"] = np.pad(
             stability, ((0, 0), (0, 0), (0, graph.order + 1 - stability.shape[2]))
         )
-    results = label(schema.build(schema.BEARINGS, values, unit=history.unit), learnt)
-    results = results.assign_attrs(focus, timezone=asset.timezone)
-    return results, summarise(learnt, results)
+    return values
+
+
+def _analyse(
+    tasks: Tasks, asset: Asset[Bearings], seen: Signals, last: runs.Run | None
+) -> Analysis:
+    history = load_history(tasks, asset, seen, measure_new(tasks, asset, seen))
+    model, scenarios = learn_model(tasks, history), _scenarios(asset.settings, history.channels)
+    with usage("scenarios"):
+        by_date = whatif.named_days(tasks, model, list(scenarios.values()))
+    keys = Keys(model, by_date, days.has_trajectory(model), VERSIONS[days.fit_day.__name__])
+    start = checkpoints.resume(model, keys, last)
+    new, verdict, kept = _go_on(tasks, model, scenarios, by_date, keys, start)
+    old = dict(start.results)
+    if old:  # hindsight may have added an indicator that has no score
+        old["indicator_score"] = old["indicator_score"][..., : len(INDICATORS)]
+    found = (
+        {name: np.concatenate([old[name], new[name]]) for name in new}
+        if old and new
+        else old or new
+    )
+    views, focus = close_up(tasks, model, found)
+    values = (
+        found | _labels(model, scenarios) | views | {"verdict": np.array(VERDICTS, object)[verdict]}
+    )
+    results = schema.build(schema.BEARINGS, values, unit=history.unit)
+    if later := outlook.forecasts(model, results) | outlook.hindsights(model, results):
+        results = schema.build(schema.BEARINGS, values | later, unit=history.unit)
+    results = whatif.label(results, model.graph).assign_attrs(focus, timezone=asset.timezone)
+    results.attrs[checkpoints.ATTRIBUTE] = json.dumps(kept)
+    return Analysis(results, summarise(model, results), start.row)
+
+
+def analyse(
+    tasks: Tasks, asset: Asset[Bearings], seen: Signals, last: runs.Run | None, side_inputs: object
+) -> Analysis:
+    """Measure, learn, fit, score, judge and sweep: each only as far as the last run has not."""
+    try:
+        return _analyse(tasks, asset, seen, last)
+    except DamagedError as error:
+        if not error.store.endswith(INDICATOR_STORE):
+            raise
+    (asset.folder / cache.CACHE).remove(INDICATOR_STORE)
+    return _analyse(tasks, asset, seen, last)

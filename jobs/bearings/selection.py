@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import pandas as pd
 
-from hybrid.detection.rhythm import before_clock_reset
-from hybrid.vibration.defaults import MIN_SAMPLES
-from jobs.bearings.declared import named_period
-from jobs.ingest import AHEAD
-from jobs.settings import Bearings
-from jobs.site import Asset
-from storage.signals import Signals
+from twinwatch.hybrid.detection.rhythm import before_clock_reset
+from twinwatch.hybrid.vibration.defaults import MIN_SAMPLES
+from twinwatch.jobs.bearings.declared import named_period
+from twinwatch.jobs.bearings.settings import Bearings
+from twinwatch.jobs.ingest.intake import AHEAD
+from twinwatch.jobs.site.assets import Asset
+from twinwatch.storage.archive.signals import Signals
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,10 @@ class Selection:
 
 def select(asset: Asset[Bearings], seen: Signals, lags: int) -> Selection:
     """Part the current blocks. A baseline that the user names vouches for its dates."""
-    first_read = seen.blocks.groupby("source")["ingested"].min()
-    blocks = seen.current.assign(arrived=lambda rows: rows["source"].map(first_read))
+    first_read = seen.blocks["ingested"]
+    if len(seen.current) < len(seen.blocks) or seen.blocks["part"].any():  # a file has several
+        first_read = first_read.groupby(seen.blocks["source"]).transform("min")
+    blocks = seen.current.assign(arrived=first_read)
     least = max(MIN_SAMPLES, 2 * lags, seen.layout.samples // 2)
     short, blocks = blocks[blocks["length"] < least], blocks[blocks["length"] >= least]
     if blocks.empty:

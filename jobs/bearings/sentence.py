@@ -5,13 +5,13 @@ from collections.abc import Iterator
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import CONFIRM, last_start
-from hybrid.detection.diagnosis import RECENT, UNKNOWN
-from hybrid.vibration.indicators import INDICATORS
-from hybrid.vibration.limits import zone_edges
-from hybrid.vibration.start import typical
-from jobs.bearings.cause import Cause
-from jobs.words import clock, iso, listed
+from twinwatch.hybrid.detection.alarms import CONFIRM, last_start
+from twinwatch.hybrid.detection.diagnosis import RECENT, UNKNOWN
+from twinwatch.hybrid.vibration.indicators import INDICATORS
+from twinwatch.hybrid.vibration.limits import zone_edges
+from twinwatch.hybrid.vibration.start import typical
+from twinwatch.jobs.bearings.cause import Cause
+from twinwatch.jobs.words import clock, iso, listed
 
 _LOUDER = 0.5  # the RMS's score above which a neighbour really vibrates more
 _MENTIONED = 12  # recordings among which odd ones are worth a word

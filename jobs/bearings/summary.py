@@ -5,26 +5,31 @@ from dataclasses import replace
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import episodes, last_start
-from hybrid.detection.rhythm import usual_gap
-from hybrid.vibration.start import FIRST
-from jobs.bearings import notes
-from jobs.bearings.cause import find_cause
-from jobs.bearings.sentence import alarm_sentence, limit_sentences, unconfirmed_sentences, when
-from jobs.bearings.study import Study
-from jobs.summary import Episode, Summary
-from jobs.words import counted, iso, listed
+from twinwatch.hybrid.detection.alarms import episodes, last_start
+from twinwatch.hybrid.detection.rhythm import usual_gap
+from twinwatch.hybrid.vibration.start import FIRST
+from twinwatch.jobs.bearings import notes
+from twinwatch.jobs.bearings.cause import find_cause
+from twinwatch.jobs.bearings.learning import Model
+from twinwatch.jobs.bearings.sentence import (
+    alarm_sentence,
+    limit_sentences,
+    unconfirmed_sentences,
+    when,
+)
+from twinwatch.jobs.night.summary import Episode, Summary
+from twinwatch.jobs.words import counted, iso, listed
 
 
 def _at(results: xr.Dataset, row: int) -> str | None:
     return iso(results["time"].values[row])
 
 
-def _in_alarm(study: Study, results: xr.Dataset) -> Summary:
+def _in_alarm(model: Model, results: xr.Dataset) -> Summary:
     cause = find_cause(results)
     return Summary(
         "alarm",
-        alarm_sentence(results, cause, study.options.machine_class),
+        alarm_sentence(results, cause, model.options.machine_class),
         since=_at(results, last_start(results["alarm"].any("channel").values)),
         level="danger" if results["danger"][-1].any() else "alarm",
         source=cause.source,
@@ -33,8 +38,8 @@ def _in_alarm(study: Study, results: xr.Dataset) -> Summary:
     )
 
 
-def _learning(study: Study, results: xr.Dataset, rows: np.ndarray) -> Summary:
-    life, wanted = study.lives[-1], study.options.baseline
+def _learning(model: Model, results: xr.Dataset, rows: np.ndarray) -> Summary:
+    life, wanted = model.lives[-1], model.options.baseline
     if not life.stages:
         return Summary("learning", "Learning; no running block can be used yet.")
     if life.complete:
@@ -48,14 +53,14 @@ def _learning(study: Study, results: xr.Dataset, rows: np.ndarray) -> Summary:
     elif wanted and wanted[0] <= results["time"].values[-1] < wanted[1]:
         text = "Learning, until the named period ends."
     else:
-        count = int(study.history.conditions["first"][life.span].sum())
+        count = int(model.history.conditions["first"][life.span].sum())
         text = f"Learning, {count} of the {FIRST} recordings that a first verdict needs."
     judged = np.flatnonzero(results["judged"].values[rows[:-1]].any(axis=1))
     return Summary("learning", text, since=_at(results, rows[judged.max(initial=-1) + 1]))
 
 
 def _unknown(
-    study: Study, results: xr.Dataset, since: int, row: int, unwatched: np.ndarray
+    model: Model, results: xr.Dataset, since: int, row: int, unwatched: np.ndarray
 ) -> Summary:
     """`unwatched` marks the channels of the components that the latest running `row` did not judge."""
     latest, names = results.isel(time=row), results["channel"].values
@@ -70,7 +75,7 @@ def _unknown(
         now = [speed] * bool(in_rpm or latest["speed_ratio"] != 1) + [
             f"a load of {float(latest['load']):.4g}"
         ] * bool(latest["load"].notnull())
-        seen = notes.range_learnt(study.lives[-1].normals[-1], in_rpm)
+        seen = notes.range_learnt(model.lives[-1].normals[-1], in_rpm)
         covers = f" ({listed(seen)})" if seen else ""
         why = f"it runs at {listed(now)}, far outside its baseline{covers}. If it is healthy so, name a `baseline` period that covers this, or add an event"
     else:
@@ -90,8 +95,8 @@ def _unknown(
     )
 
 
-def _healthy(study: Study, results: xr.Dataset, rows: np.ndarray, watched: np.ndarray) -> Summary:
-    life, odd = study.lives[-1], unconfirmed_sentences(results, rows, study.options.machine_class)
+def _healthy(model: Model, results: xr.Dataset, rows: np.ndarray, watched: np.ndarray) -> Summary:
+    life, odd = model.lives[-1], unconfirmed_sentences(results, rows, model.options.machine_class)
     text = " ".join(["No bearing is in alarm.", *odd])
     if not life.complete:
         text += f" This is provisional, with a wider margin: the baseline has {counted(int(life.normals[-1]['recordings']), 'recording')} so far."
@@ -99,14 +104,14 @@ def _healthy(study: Study, results: xr.Dataset, rows: np.ndarray, watched: np.nd
     return Summary("healthy", text, since=_at(results, rows[last_start(calm)]))
 
 
-def _verdict(study: Study, results: xr.Dataset) -> Summary:
+def _verdict(model: Model, results: xr.Dataset) -> Summary:
     """Health and its sentence, from the latest recording in which the machine ran."""
-    life = study.lives[-1]
+    life = model.lives[-1]
     if results["alarm"][-1].any():
-        return _in_alarm(study, results)
+        return _in_alarm(model, results)
     rows = life.span.start + np.flatnonzero(results["running"].values[life.span])
     if not rows.size:
-        return _learning(study, results, rows)
+        return _learning(model, results, rows)
     member = results["part_of"].values[:, None] == results["component"].values
     _, heads, recording = np.unique(
         results["recording"].values[rows], return_index=True, return_inverse=True
@@ -116,14 +121,14 @@ def _verdict(study: Study, results: xr.Dataset) -> Summary:
     start = life.stages[0].start if life.stages else None
     begun = start is not None and rows[-1] >= start
     if begun and watched[-1]:
-        return _healthy(study, results, rows, watched)
+        return _healthy(model, results, rows, watched)
     working = results["sensor"].values[rows] == "ok"
     if not begun:
         watched = np.any(working, axis=1)
     if watched[-1] or (not life.complete and results["outside"][rows[-1]] and working[-1].all()):
-        return _learning(study, results, rows)
+        return _learning(model, results, rows)
     unwatched = member @ ~judged[-1] if begun else ~working[-1]
-    return _unknown(study, results, rows[last_start(~watched)], rows[-1], unwatched)
+    return _unknown(model, results, rows[last_start(~watched)], rows[-1], unwatched)
 
 
 def _standing(summary: Summary, results: xr.Dataset) -> str:
@@ -135,38 +140,38 @@ def _standing(summary: Summary, results: xr.Dataset) -> str:
     return f"{still} It was healthy when last judged, at {judged}. {summary.sentence}"
 
 
-def summarise(study: Study, results: xr.Dataset) -> Summary:
+def summarise(model: Model, results: xr.Dataset) -> Summary:
     """Health, running and sensors as separate facts, with a sentence and notes."""
-    times, life = results["time"].values, study.lives[-1]
-    closed = any(event > times[-1].astype(np.int64) for event in study.history.asset.past_events())
+    times, life = results["time"].values, model.lives[-1]
+    closed = any(event > times[-1].astype(np.int64) for event in model.history.asset.past_events())
     running = bool(results["running"][-1])
     if closed:
         summary = Summary("learning", "Learning anew after an event; no block has come since.")
     else:
-        summary = _verdict(study, results)
+        summary = _verdict(model, results)
         sentence = summary.sentence if running else _standing(summary, results)
         summary = replace(summary, sentence=" ".join([sentence, *limit_sentences(results)]))
-    if summary.health == "healthy" and notes.clock_is_wrong(study):
+    if summary.health == "healthy" and notes.clock_is_wrong(model):
         text = f"Not judged since {when(results, -1)}: the logger's clock is wrong in the files that came since."
         summary = Summary("unknown", text, since=iso(times[-1]))
     silent = running and not np.isin(results["sensor"].values[-1], ("ok", "weak", "rescaled")).any()
     return replace(
         summary,
         last_data=iso(times[-1]),
-        last_file=str(study.history.selection.used["source"].iloc[-1]),
+        last_file=str(model.history.selection.used["source"].iloc[-1]),
         usual_gap_hours=usual_gap(times),
         count=len(times),
         running=None if silent else running,
         provisional=not closed and bool(life.scored_by_stage()) and not life.complete,
-        sensors=notes.sensor_faults(study, results),
-        notes=notes.notes(study, results),
+        sensors=notes.sensor_faults(model, results),
+        notes=notes.notes(model, results),
         episodes=[
             Episode(
                 name,
                 iso(times[start]),
                 iso(times[min(stop, len(times) - 1)]) if stop < len(times) or closed else None,
             )
-            for channel, name in enumerate(study.history.channels)
+            for channel, name in enumerate(model.history.channels)
             for start, stop in episodes(results["alarm"].values[:, channel])
         ],
     )

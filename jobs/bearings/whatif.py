@@ -1,196 +1,160 @@
-"""The tasks that answer "what if": from moments for many blocks, and from samples for a few."""
+"""What-ifs for many blocks at once, finished from their moments."""
 
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import xarray as xr
 
-from hybrid.causal import counterfactual, moments
-from hybrid.causal.counterfactual import Twin
-from hybrid.causal.interventions import Intervention
-from hybrid.detection import diagnosis, spectra
-from hybrid.vibration import quality
-from hybrid.vibration.baseline import evenly_spaced
-from hybrid.vibration.twin import HealthyTwin, residual
-from jobs.bearings.study import Study
-from jobs.bearings.tasks import Measured
-from jobs.blocks import Blocks
-from storage.cache import Arrays
+from twinwatch.hybrid.causal import counterfactual, moments
+from twinwatch.hybrid.causal.counterfactual import Twin
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.interventions import Intervention
+from twinwatch.hybrid.causal.power import power
+from twinwatch.hybrid.vibration.twin import HealthyTwin
+from twinwatch.hybrid.vibration.variables import as_dataset
+from twinwatch.jobs.bearings import days
+from twinwatch.jobs.bearings.learning import Model
+from twinwatch.jobs.compute.tasks import Tasks
 
 Plan = Sequence[Intervention]
-_ENVELOPE_BINS = 2048
-_EXAMPLES = 16
+INDICATORS = ("moments", "rms")  # that a what-if needs
 
 
 @dataclass(frozen=True)
-class Case:
-    """Some blocks of one day and one life, and all that a what-if on them can refer to.
+class Twins:
+    """All that a what-if can refer to.
 
-    Attributes
-    ----------
-    ok, rms
-        By (block, channel).
-    healthy, examples
-        The baseline's twin, and a few of its blocks.
-    coupling, days
-        The couplings of the blocks' own day, and of the days that plans name.
+    That is each life's `healthy` twin, the couplings of the blocks' days `by_day`, and those of
+    the days that plans name, `by_date`.
     """
 
-    measured: Measured
-    ok: np.ndarray
-    rms: np.ndarray
-    healthy: HealthyTwin
-    examples: Blocks
-    coupling: np.ndarray
-    days: Mapping[str, np.ndarray]
+    healthy: Mapping[int, HealthyTwin]
+    by_day: Mapping[int, np.ndarray]
+    by_date: Mapping[str, np.ndarray]
 
-    def __getitem__(self, rows: np.ndarray) -> "Case":
-        measured = replace(self.measured, rows=self.measured.rows[rows])
-        return replace(self, measured=measured, ok=self.ok[rows], rms=self.rms[rows])
+    def fitted(self, day: int) -> np.ndarray:
+        return np.isfinite(self.by_day[day][..., 0].diagonal())
 
-    def moments(self) -> np.ndarray:
-        stored = self.measured.load(["moments"])["moments"]
-        return stored * (self.ok[:, :, None] & self.ok[:, None])[:, None]
+    def known(self, day: int, usable: np.ndarray) -> np.ndarray:
+        """Whether the day's twin covers each (block, channel), given which are `usable`."""
+        fitted = self.fitted(day)
+        return fitted & usable[:, fitted].all(axis=1, keepdims=True)
 
-    def twin(self) -> Twin:
-        healthy = self.healthy
-        usable = healthy.kept & self.fitted
+    def twin(self, life: int, day: int) -> Twin:
+        healthy = self.healthy[life]
+        usable = healthy.kept & self.fitted(day)
         coupling = healthy.coupling(usable if usable.any() else healthy.kept)
         [spectrum] = moments.residual_spectra(healthy.moments[None], coupling, range(len(coupling)))
         spectrum[~healthy.kept] = np.nan
-        return Twin(healthy.graph, np.nan_to_num(self.coupling), coupling, spectrum, self.days)
-
-    @property
-    def fitted(self) -> np.ndarray:
-        return np.isfinite(self.coupling[..., 0].diagonal())
-
-    @property
-    def known(self) -> np.ndarray:
-        """By (block, channel): whether the day's twin covers it."""
-        return self.fitted & self.ok[:, self.fitted].all(axis=1, keepdims=True)
-
-
-def cases(study: Study, plans: Sequence[Plan]) -> list[tuple[np.ndarray, Case]]:
-    """The study's running blocks as cases, once the plans are found to make sense."""
-    history, exact, days = study.history, study.fits["coupling_exact"], {}
-    for step in (step for plan in plans for step in plan):
-        step.check(history.channels, study.graph.order)
-        if step.kind == "couplings":
-            days[step.target] = np.nan_to_num(exact[day_index(study, step.target)])
-    found = []
-    for life in (life for life in study.lives if life.stages):
-        healthy = replace(HealthyTwin.of(life.normals[-1]), graph=study.graph)
-        learnt = life.stages[-1].rows
-        whole = learnt[np.all(history.ok[learnt][:, healthy.kept], axis=1)]
-        examples = history.blocks[evenly_spaced(whole, at_most=_EXAMPLES)]
-        running = life.span.start + np.flatnonzero(history.ok[life.span].any(axis=1))
-        for rows, part in history.by_batch(running):
-            coupling = exact[history.day[rows[0]]]
-            found.append(
-                (
-                    rows,
-                    Case(
-                        part, history.ok[rows], history.rms[rows], healthy, examples, coupling, days
-                    ),
-                )
-            )
-    return found
-
-
-def day_index(study: Study, day: str) -> int:
-    """Where a day that has couplings stands among the study's days."""
-    fitted = np.flatnonzero(study.fits["fitted"].any(axis=1))
-    names = study.history.days[fitted].astype("M8[D]").astype(str).tolist()
-    if day not in names:
-        raise ValueError(
-            f"{day} has no couplings; the days run from {min(names, default='none')} to {max(names, default='none')}"
+        return Twin(
+            healthy.graph, np.nan_to_num(self.by_day[day]), coupling, spectrum, self.by_date
         )
-    return int(fitted[names.index(day)])
 
 
-def sweep(case: Case, plans: Sequence[Plan], with_spectra: bool = False) -> Arrays:
-    """RMS (block, scenario, channel) and verdicts for every point of every plan."""
-    twin, products = case.twin(), case.moments()
-    altered = [counterfactual.alter(twin, plan) for plan in plans]
-    rms = np.where(case.known, case.rms, np.nan)[:, None]
+def named_days(tasks: Tasks, model: Model, plans: Sequence[Plan]) -> dict[str, np.ndarray]:
+    """The couplings of the days that plans name. Raises ValueError if a plan makes no sense."""
+    steps = [step for plan in plans for step in plan]
+    for step in steps:
+        step.check(model.history.channels, model.graph.order)
+    numbers = {
+        step.target: days.day_number(model, step.target)
+        for step in steps
+        if step.kind == "couplings"
+    }
+    found = days.exact_couplings(tasks, model, list(numbers.values()))
+    return {date: np.nan_to_num(found[day]) for date, day in numbers.items()}
 
-    def power(by_frequency: bool) -> np.ndarray:
-        parts = [
-            counterfactual.power(each, products, by_frequency=by_frequency) for each in altered
+
+def twins_of(
+    model: Model, by_day: Mapping[int, np.ndarray], by_date: Mapping[str, np.ndarray]
+) -> Twins:
+    """With the healthy twins of the lives that these days lie in."""
+    history = model.history
+    life = history.whole.conditions["life"][
+        history.day_edges[min(by_day, default=history.days.size)] :
+    ]
+    lives = (n for n in np.unique(life).tolist() if model.lives[n].stages)
+    healthy = {
+        n: replace(HealthyTwin.of(model.lives[n].normals[-1]), graph=model.graph) for n in lives
+    }
+    return Twins(healthy, by_day, by_date)
+
+
+def placing(model: Model, rows: np.ndarray | slice) -> xr.Dataset:
+    """What a what-if needs of these blocks besides their `INDICATORS`."""
+    history = model.history
+    return as_dataset(
+        {
+            "usable": history.ok[rows],
+            "life": history.whole.conditions["life"][rows],
+            "day": history.day[rows],
+        }
+    )
+
+
+def usable_moments(products: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    return products if usable.all() else products * (usable[:, :, None] & usable[:, None])[:, None]
+
+
+def _rows_of(values: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Without a copy, if the rows are consecutive."""
+    return values[rows[0] : rows[-1] + 1] if rows[-1] - rows[0] < rows.size else values[rows]
+
+
+def _alike(chunk: xr.Dataset, twins: Twins) -> Iterator[tuple[np.ndarray, int, int]]:
+    """The running blocks of each life and day."""
+    life, day = chunk["life"].values, chunk["day"].values
+    running = np.flatnonzero(
+        chunk["usable"].values.any(axis=1) & np.isin(life, list(twins.healthy))
+    )
+    changes = np.diff(life[running] + day[running]) != 0  # neither ever falls
+    for rows in np.split(running, 1 + np.flatnonzero(changes)) if running.size else ():
+        yield rows, int(life[rows[0]]), int(day[rows[0]])
+
+
+def what_if(
+    chunk: xr.Dataset, twins: Twins, plans: Sequence[Plan], rate: float | None = None
+) -> xr.Dataset:
+    """``counterfactual_rms`` and ``verdict`` (time, scenario, channel) at every point of every plan.
+
+    Given the sample `rate`, ``counterfactual_spectrum`` too.
+    """
+    products, usable = chunk["moments"].values, chunk["usable"].values
+    scenarios = sum(math.prod(len(step.values) or 1 for step in plan) for plan in plans)
+    shape, lags = (len(usable), scenarios, usable.shape[1]), products.shape[1]
+    rms, verdict = np.full(shape, np.nan, np.float32), np.zeros(shape, np.int8)
+    spectrum = np.full((*shape, (lags + 1) * bool(rate)), np.nan, np.float32)
+    for rows, life, day in _alike(chunk, twins):
+        twin, own = twins.twin(life, day), usable_moments(_rows_of(products, rows), usable[rows])
+        altered = [counterfactual.alter(twin, plan) for plan in plans]
+        measured = np.where(twins.known(day, usable[rows]), chunk["rms"].values[rows], np.nan)[
+            :, None
         ]
-        return np.concatenate(parts, axis=1)
-
-    result = {
-        "rms": (rms * np.sqrt(power(False))).astype(np.float32),
-        "verdict": np.concatenate([each.verdicts() for each in altered]) * case.fitted,
-    }
-    if with_spectra:
-        density = (
-            power(True)
-            * rms[..., None] ** 2
-            * 2
-            * case.measured.lags
-            / case.measured.batch.layout.rate
-        )
-        density[..., [0, -1]] *= 2  # these bins are half as wide
-        result["spectrum"] = density.astype(np.float32)
-    return result
-
-
-def replay(case: Case, plans: Sequence[Plan]) -> Arrays:
-    """Waveforms (block, scenario, channel, sample) and their time-frequency distributions."""
-    twin, layout = case.twin(), case.measured.batch.layout
-    altered = [counterfactual.alter(twin, plan) for plan in plans]
-    waveforms = np.full(
-        (
-            len(case.rms),
-            sum(len(each.stable) for each in altered),
-            len(layout.channels),
-            layout.samples,
-        ),
-        np.nan,
+        rms[rows] = measured * np.sqrt(power(altered, own))
+        verdict[rows] = np.concatenate([each.verdicts() for each in altered]) * twins.fitted(day)
+        if rate:
+            density = (
+                power(altered, own, by_frequency=True) * measured[..., None] ** 2 * 2 * lags / rate
+            )
+            density[..., [0, -1]] *= 2  # these bins are half as wide
+            spectrum[rows] = density
+    dims = ("time", "scenario", "channel")
+    found = {"counterfactual_rms": (dims, rms), "verdict": (dims, verdict)}
+    return xr.Dataset(
+        found | ({"counterfactual_spectrum": ((*dims, "frequency"), spectrum)} if rate else {})
     )
-    for into, block, products, ok in zip(
-        waveforms, case.measured.blocks, case.moments(), case.ok, strict=True
-    ):
-        centred = quality.prepare(block)[0].astype(float) * ok[:, None]
-        into[..., : block.shape[1]] = np.concatenate(
-            [counterfactual.waveform(each, centred, products) for each in altered]
-        )
-    waveforms = np.where(case.known[:, None, :, None], waveforms, np.nan)
-    tfd, slices = spectra.time_frequency(waveforms, layout.rate, frame=2 * case.measured.lags)
-    return {
-        "waveform": waveforms,
-        "tfd": tfd,
-        "slice": slices,
-        "verdict": np.concatenate([each.verdicts() for each in altered]),
-    }
 
 
-def _envelope(blocks: Blocks, healthy: HealthyTwin, among: np.ndarray) -> np.ndarray:
-    coupling = healthy.coupling(among)
-    mean = np.mean(
-        [
-            diagnosis.envelope_spectrum(residual(block, coupling), blocks.layout.samples)
-            for block in blocks
-        ],
-        axis=0,
+def label(results: xr.Dataset, graph: Graph) -> xr.Dataset:
+    """Say on every counterfactual what its graph can show."""
+    shows = (
+        "causal effects"
+        if graph.causal
+        else "association, not cause: other channels stay as measured"
     )
-    return np.where(among[:, None], mean[:, :_ENVELOPE_BINS], np.nan).astype(np.float32)
-
-
-def close_up(case: Case, recent: Blocks, channel: int) -> Arrays:
-    """What the report shows of the latest block, and of the envelope of the `recent` ones."""
-    twin, layout = case.healthy, recent.layout
-    replayed = replay(case, [[], [Intervention("baseline", layout.channels[channel])]])
-    example = quality.prepare(next(iter(case.examples)))[0][channel]
-    example = np.pad(example, (0, layout.samples - example.size), "wrap")
-    healthy = spectra.time_frequency(example, layout.rate, frame=2 * case.measured.lags)[0]
-    among = twin.kept & case.ok[0]
-    among = among if among.any() else twin.kept
-    return {
-        "tfd": np.array([*replayed["tfd"][0, :, channel], healthy], np.float32),
-        "slice": replayed["slice"],
-        "envelope": _envelope(recent, twin, among),
-        "envelope_baseline": _envelope(case.examples, twin, among),
-    }
+    for name, variable in results.variables.items():
+        if str(name).startswith(("counterfactual", "waveform", "spectral_distance", "tfd")):
+            variable.attrs["long_name"] += f" ({shows})"
+    return results.assign_attrs(shows=shows)

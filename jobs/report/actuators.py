@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jobs.report.style import (
+from twinwatch.hybrid.actuator.detectors import DETECTORS
+from twinwatch.jobs.report.style import (
     BLUE,
     DASHES,
     GREY,
@@ -58,7 +59,7 @@ def plot_runs(results: xr.Dataset) -> Figure | None:
         return None
     method, rank = str(results["method"].values[0]), np.argsort(np.argsort(-score)) + 1
     shapes = [level(float(threshold), "threshold")] if np.isfinite(threshold) else []
-    unit = {"anchored": "standard deviations", "deep_sad": "squared distance"}.get(method, "rad²")
+    unit = DETECTORS[method].unit
     return figure(
         f"Runs ranked by score ({method})",
         _by_verdict(results, rank, score),
@@ -104,7 +105,9 @@ def plot_reconstruction(results: xr.Dataset) -> Figure | None:
         if np.isfinite(values).any():
             traces += [
                 series(
-                    values, method + ", restarted in each window" * (method == "anchored"), number
+                    values,
+                    method + ", restarted in each window" * DETECTORS[method].restarts,
+                    number,
                 ),
                 series(values - position, method, number, yaxis="y2", showlegend=False),
             ]
@@ -145,7 +148,18 @@ def plot_roc(results: xr.Dataset, fault: str | None = None) -> Figure | None:
     )
 
 
-def auc_table(results: xr.Dataset) -> list[list[str]]:
+def plots(results: xr.Dataset) -> list[tuple[Any, ...]]:
+    """The report's plots, each with its further arguments."""
+    faults = results["fault"].values.tolist() if "fault" in results else []
+    return [
+        (plot_runs,),
+        (plot_friction,),
+        (plot_reconstruction,),
+        *((plot_roc, fault) for fault in faults),
+    ]
+
+
+def table(results: xr.Dataset) -> list[list[str]]:
     """A header, then a row for each fault and severity with every method's AUC and interval."""
     if "auc" not in results:
         return []

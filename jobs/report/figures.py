@@ -4,17 +4,16 @@ import base64
 import gzip
 import html
 import json
+from importlib import import_module
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from jobs.report import actuators, spectra, trends, twin
-from storage import cache
-from storage.engine import Engine
-from storage.folder import Folder
-
-_PANELS = 4  # channels whose couplings are drawn
+from twinwatch.jobs.kinds import KINDS
+from twinwatch.storage.archive import cache
+from twinwatch.storage.engine import Engine
+from twinwatch.storage.folder import Folder
 
 
 def _plain(value: Any) -> Any:
@@ -22,51 +21,23 @@ def _plain(value: Any) -> Any:
     array = np.asarray(value)
     if array.dtype.kind != "f":
         return array.tolist()
-    if array.ndim > 1:
-        return list(array)
-    return (
-        [float(f"{number:.5g}") if np.isfinite(number) else None for number in array.tolist()]
-        if array.ndim
-        else float(array)
-    )
+    finite = np.isfinite(array) & (np.abs(array) > 1e-30)
+    scale = 10.0 ** (4 - np.floor(np.log10(np.abs(np.where(finite, array, 1), dtype=float))))
+    return np.where(np.isfinite(array), np.rint(array * scale) / scale, np.array(None)).tolist()
 
 
 def _draw(results: xr.Dataset) -> cache.Arrays:
-    plots: list[tuple[Any, ...]]
-    if results.attrs["kind"] == "bearings":
-        effects = list(
-            dict.fromkeys([results.attrs.get("focus", ""), *results["channel"].values.tolist()])
-        )
-        plots = [
-            (plot,)
-            for plot in (
-                trends.plot_score,
-                trends.plot_indicators,
-                trends.plot_blame,
-                spectra.plot_envelope,
-                trends.plot_forecast,
-                twin.plot_twin,
-                spectra.plot_spectra,
-                spectra.plot_time_frequency,
-            )
-        ]
-        plots += [(twin.plot_couplings, effect) for effect in list(filter(None, effects))[:_PANELS]]
-    else:
-        plots = [
-            (actuators.plot_runs,),
-            (actuators.plot_friction,),
-            (actuators.plot_reconstruction,),
-        ]
-        plots += [
-            (actuators.plot_roc, fault)
-            for fault in (results["fault"].values.tolist() if "fault" in results else [])
-        ]
-    figures = [figure for plot, *args in plots if (figure := plot.__wrapped__(results, *args))]
+    kind = import_module(f"twinwatch.jobs.report.{KINDS[results.attrs['kind']].plots}")
+    figures = [
+        figure
+        for plot, *args in kind.plots(results)
+        if (figure := plot.__wrapped__(results, *args))
+    ]
     titles = [html.unescape(figure["layout"].pop("title")["text"]) for figure in figures]
     packed = base64.b64encode(
-        gzip.compress(json.dumps(figures, default=_plain, separators=(",", ":")).encode(), 5)
+        gzip.compress(json.dumps(figures, default=_plain, separators=(",", ":")).encode(), 2)
     )
-    part = {"titles": titles, "figures": packed.decode(), "auc": actuators.auc_table(results)}
+    part = {"titles": titles, "figures": packed.decode(), "auc": kind.table(results)}
     return {"json": np.frombuffer(json.dumps(part).encode(), np.uint8)}
 
 

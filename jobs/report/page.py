@@ -4,13 +4,13 @@ from importlib import resources
 
 import jinja2
 
-from jobs import __version__
-from jobs.errors import explain
-from jobs.report.figures import saved_figures
-from jobs.site import Site
-from jobs.status import MISSED_HOURS, Status
-from jobs.words import clock, now
-from jobs.work import log
+from twinwatch import __version__
+from twinwatch.jobs.compute.progress import log
+from twinwatch.jobs.errors import explain
+from twinwatch.jobs.night.status import MISSED_HOURS, Status
+from twinwatch.jobs.report.figures import saved_figures
+from twinwatch.jobs.site.assets import Site
+from twinwatch.jobs.words import clock, now
 
 REPORT = "report.html"
 
@@ -26,7 +26,7 @@ def _part(site: Site, asset: Status) -> dict[str, object]:
 def write_report(site: Site, statuses: list[Status]) -> str:
     """Write the report of these assets, in their order, and return where it is."""
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("jobs.report", ""),
+        loader=jinja2.PackageLoader("twinwatch.jobs.report", ""),
         autoescape=True,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -3,7 +3,7 @@
 import numpy as np
 import xarray as xr
 
-from jobs.report.style import (
+from twinwatch.jobs.report.style import (
     BLUE,
     GREEN,
     GREY,

@@ -3,8 +3,8 @@
 import numpy as np
 import xarray as xr
 
-from hybrid.detection.alarms import episodes
-from jobs.report.style import (
+from twinwatch.hybrid.detection.alarms import episodes
+from twinwatch.jobs.report.style import (
     BLUE,
     COLOURS,
     DARK_RED,

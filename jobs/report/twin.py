@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from jobs.report.style import (
+from twinwatch.jobs.report.style import (
     BLUE,
     GREY,
     MEANS,

@@ -4,8 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hybrid.actuator.simulator import Duty, simulate
 from tests.support import results, run, when
+from twinwatch.hybrid.actuator.simulator import Duty, simulate
 
 MOTOR = "motor = { pole_pairs = 3, back_emf = 0.36, inertia = 2e-3 }\nfolds = 2\n"
 

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks.trials import root_cause, run_blocks
-from hybrid.causal.rig import Rig
-from hybrid.detection.diagnosis import DEFECTS
-from jobs.bearings import study
-from jobs.bearings.cause import find_cause
 from tests.support import RIG, analyse, failing, run, when, write_blocks, write_site
+from twinwatch.hybrid.causal.rig import Rig
+from twinwatch.hybrid.detection.diagnosis import DEFECTS
+from twinwatch.jobs.bearings import study
+from twinwatch.jobs.bearings.cause import find_cause
 
 GEOMETRY = (
     "shaft_rpm = 1800\ngeometry = { rollers = 9, roller_diameter = 7.9, pitch_diameter = 38.5 }\n"
@@ -59,7 +59,7 @@ def test_any_chunking_gives_the_same_results(plain, tmp_path, monkeypatch):
     import xarray as xr
 
     monkeypatch.setattr(study, "_BATCH_VALUES", 1)
-    monkeypatch.setattr("jobs.ingest._TASK_FILES", 7)
+    monkeypatch.setattr("twinwatch.jobs.ingest.intake._TASK_FILES", 7)
     xr.testing.assert_allclose(analyse(tmp_path, failing())[1], plain[1], atol=1e-6)
 
 

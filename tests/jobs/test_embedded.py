@@ -25,7 +25,7 @@ RIG = '[assets.rig]\nkind = "bearings"\nsimulation = { days = 8 }'
 
 def start(site, *options):
     return psutil.Popen(
-        [sys.executable, "-m", "jobs", "run", site, *options],
+        [sys.executable, "-m", "twinwatch", "run", site, "--address", "local", *options],
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
@@ -116,7 +116,7 @@ def test_the_crontab_line_does_a_nights_work_as_two_threads_would(tmp_path):
 
 def test_one_worker_gives_the_same_and_python_can_run_twice(tmp_path):
     write_blocks(tmp_path / "data", BLOCKS)
-    code = "import sys, twinwatch; sys.exit(sum(twinwatch.run(cpus=n, full=True).exit_status for n in (2, 1)))"
+    code = "import sys, twinwatch; sys.exit(sum(twinwatch.run(address='local', cpus=n, full=True).exit_status for n in (2, 1)))"
     site = write_site(tmp_path)
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     same(results(site), analyse(tmp_path / "threads", BLOCKS)[1])
@@ -169,7 +169,7 @@ def test_an_installed_package_runs_the_demo(tmp_path, form):
         ],
         check=True,
     )
-    code = f"import jobs.cli as c; assert c.__file__.startswith({str(target)!r}); c.app(['demo'])"
+    code = f"import twinwatch.jobs.cli as c; assert c.__file__.startswith({str(target)!r}); c.app(['demo'])"
     done = subprocess.run(
         [sys.executable, "-c", code],
         cwd=tmp_path,

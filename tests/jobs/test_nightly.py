@@ -21,10 +21,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import twinwatch
-from jobs.bearings import tasks
-from storage import runs
-from storage.folder import Folder
-from storage.lock import lock
 from tests.support import (
     ROOT,
     analyse,
@@ -37,6 +33,10 @@ from tests.support import (
     write_blocks,
     write_site,
 )
+from twinwatch.jobs.compute.blocks import Blocks
+from twinwatch.storage.archive import runs
+from twinwatch.storage.archive.lock import lock
+from twinwatch.storage.folder import Folder
 
 BLOCKS = failing(50, 40)
 
@@ -71,7 +71,7 @@ def test_nothing_new_starts_no_ray_and_deleted_files_stay(site, whole, monkeypat
     files = sorted((site.parent / "data").iterdir())
     files[0].unlink()
     os.utime(files[1], (0, 0))
-    monkeypatch.setattr("jobs.cluster.connect", None)
+    monkeypatch.setattr("twinwatch.jobs.compute.cluster.connect", None)
     [again] = twinwatch.run(site).assets
     assert (again.run_id, again.changes, again.error) == (first.run_id, "Nothing new.", "")
     shutil.rmtree(site.parent / "archive/rig/cache")
@@ -81,11 +81,9 @@ def test_nothing_new_starts_no_ray_and_deleted_files_stay(site, whole, monkeypat
 
 def test_only_new_blocks_are_read_again(tmp_path, monkeypatch):
     analyse(tmp_path, BLOCKS[:48])
-    read, original = [], tasks.Blocks.__iter__
-    monkeypatch.setattr(
-        tasks.Blocks, "__iter__", lambda self: read.extend(self.slots) or original(self)
-    )
-    monkeypatch.setattr("jobs.bearings.pipeline._close_up", lambda *_: ({}, {}))
+    read, original = [], Blocks.__iter__
+    monkeypatch.setattr(Blocks, "__iter__", lambda self: read.extend(self.slots) or original(self))
+    monkeypatch.setattr("twinwatch.jobs.bearings.pipeline.close_up", lambda *_: ({}, {}))
     write_blocks(tmp_path / "data", BLOCKS, numbers=[48, 49])
     assert run(tmp_path).changes == "2 new blocks." and set(read) == {48, 49}
     run(write_site(tmp_path, "threshold = 5"))

@@ -6,8 +6,8 @@ import pytest
 import twinwatch
 from benchmarks import lives
 from benchmarks.lives import first
-from jobs.bearings.cause import find_cause
 from tests.support import results, run
+from twinwatch.jobs.bearings.cause import find_cause
 
 
 @pytest.mark.parametrize("name", [name for name in lives.LIVES if name != "Test 2"])

@@ -6,8 +6,8 @@ import plotly.graph_objects as go
 import pytest
 
 import twinwatch
-from jobs.report.style import extremes
 from tests.support import analyse, failing, results, run
+from twinwatch.jobs.report.style import extremes
 
 pytestmark = pytest.mark.xdist_group("demo")
 

@@ -5,8 +5,8 @@ import pytest
 import xarray as xr
 
 import twinwatch
-from hybrid.causal.rig import Rig, propagate
 from tests.support import CHAIN, POOL, analyse, failing, when
+from twinwatch.hybrid.causal.rig import Rig, propagate
 
 RIG = Rig(tone=0)
 
@@ -26,8 +26,8 @@ def resimulated(first, second, seed):
 
 
 def test_a_grid_has_labelled_dimensions_and_matches_resimulation(site, monkeypatch):
-    monkeypatch.setattr("jobs.sweep._TASK_SCENARIOS", 4)
-    monkeypatch.setattr("jobs.sweep._TASK_VALUES", 200)
+    monkeypatch.setattr("twinwatch.jobs.bearings.sweep._TASK_SCENARIOS", 4)
+    monkeypatch.setattr("twinwatch.jobs.bearings.sweep._TASK_VALUES", 200)
     found = twinwatch.sweep(site, "scale B1->B2 0:2:5", "scale B2->B3 0,1,3", executor=POOL)
     assert found.counterfactual_rms.dims == ("time", "scale B1->B2", "scale B2->B3", "channel")
     assert not found.counterfactual_rms.variable._in_memory and (found.verdict == "causal").all()

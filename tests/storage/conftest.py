@@ -1,6 +1,6 @@
 import pytest
 
-from storage.folder import Folder
+from twinwatch.storage.folder import Folder
 
 
 @pytest.fixture(params=["disk", "s3"])

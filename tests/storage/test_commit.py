@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import xarray as xr
 
-from storage import commit, lock, samples, signals
-from storage.folder import ConflictError, Folder, redact
-from storage.root import FormatError
-from storage.samples import Layout
+from twinwatch.storage.archive import commit, lock, samples, signals
+from twinwatch.storage.archive.root import FormatError
+from twinwatch.storage.archive.samples import Layout
+from twinwatch.storage.folder import ConflictError, Folder, redact
 
 LAYOUT = Layout(("B1", "B2"), 100.0, 8, ("g", "g"))
 

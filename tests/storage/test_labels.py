@@ -1,6 +1,6 @@
 import pytest
 
-from storage.readers.labels import parse_labels
+from twinwatch.storage.formats.labels import parse_labels
 
 RUNS = ["healthy/a", "test/a", "test/Bé", "test/c"]
 

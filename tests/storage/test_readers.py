@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from scipy.io import savemat
 
-from storage.readers import blocks, text
-from storage.readers.files import read_tables
-from storage.readers.listing import list_recordings
-from storage.readers.reading import Reading
-from storage.samples import Layout
+from twinwatch.storage.archive.samples import Layout
+from twinwatch.storage.formats import blocks, text
+from twinwatch.storage.formats.files import read_tables
+from twinwatch.storage.formats.listing import list_recordings
+from twinwatch.storage.formats.reading import Reading
 
 VALUES = np.random.default_rng(0).normal(size=(300, 3)).round(4)
 FRAME = pd.DataFrame(VALUES, columns=["B1", "B2", "Pumpé"])

@@ -3,12 +3,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from hybrid.actuator import methods
-from hybrid.actuator.calibration import calibrate
-from hybrid.actuator.runs import Motor, Run, Setup
-from hybrid.actuator.simulator import GENTLE, Duty, simulate
-from hybrid.detection.auc import auc
-from hybrid.detection.thresholds import threshold
+from twinwatch.hybrid.actuator import methods
+from twinwatch.hybrid.actuator.calibration import calibrate
+from twinwatch.hybrid.actuator.runs import Motor, Run, Setup
+from twinwatch.hybrid.actuator.simulator import GENTLE, Duty, simulate
+from twinwatch.hybrid.detection.auc import auc
+from twinwatch.hybrid.detection.thresholds import threshold
 
 SETUP = Setup(Motor(3, 0.36, 2e-3), 100.0)
 

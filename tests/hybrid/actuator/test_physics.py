@@ -5,9 +5,9 @@ import pytest
 from scipy.integrate import solve_ivp
 
 from benchmarks.peers import gem_motor
-from hybrid.actuator import physics_layer, plant
-from hybrid.actuator.runs import Motor, Run
-from hybrid.actuator.simulator import COMMANDS, Duty, simulate
+from twinwatch.hybrid.actuator import physics_layer, plant
+from twinwatch.hybrid.actuator.runs import Motor, Run
+from twinwatch.hybrid.actuator.simulator import COMMANDS, Duty, simulate
 
 
 def test_rk4_has_order_four():

@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from hybrid.causal import blame, moments
-from hybrid.causal.rig import chain, propagate
+from twinwatch.hybrid.causal import blame, moments
+from twinwatch.hybrid.causal.rig import chain, propagate
 
 
 def _moments(coupling, sizes, seeds):

@@ -3,12 +3,13 @@ import pandas as pd
 import pytest
 
 from benchmarks.peers import dowhy_chain
-from hybrid.causal import counterfactual, moments
-from hybrid.causal.counterfactual import VERDICTS, Twin
-from hybrid.causal.graph import Graph
-from hybrid.causal.interventions import Intervention, grid
-from hybrid.causal.rig import Rig, chain, propagate
-from hybrid.detection.spectra import spectral_distance, time_frequency
+from twinwatch.hybrid.causal import counterfactual, moments
+from twinwatch.hybrid.causal.counterfactual import VERDICTS, Twin
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.interventions import Intervention, grid
+from twinwatch.hybrid.causal.power import power
+from twinwatch.hybrid.causal.rig import Rig, chain, propagate
+from twinwatch.hybrid.detection.spectra import spectral_distance, time_frequency
 
 NAMES = ("B1", "B2", "B3", "B4")
 NOISE = Rig(samples=16384).noise(0, severity=1.0)
@@ -27,7 +28,7 @@ def _answer(twin, block, *steps):
     """RMS from moments, waveforms from samples, and verdicts."""
     altered = counterfactual.alter(twin, [Intervention.parse(step) for step in steps])
     products = moments.block_moments(block * moments.taper(np.zeros(block.shape[1], bool)))[None]
-    ratio = counterfactual.power(altered, products)
+    ratio = power([altered], products)
     verdicts = np.array(VERDICTS)[altered.verdicts()]
     return (
         np.sqrt(ratio[0]) * block.std(axis=1),

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.trials import as_signals, planted_graph
-from hybrid.causal.discovery import discover
-from hybrid.causal.rig import chain, propagate
 from twinwatch import discover_graph
+from twinwatch.hybrid.causal.discovery import discover
+from twinwatch.hybrid.causal.rig import chain, propagate
 
 
 def test_recovers_planted_graphs_at_least_as_well_as_lingam():

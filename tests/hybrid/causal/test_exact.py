@@ -4,10 +4,10 @@ from scipy.signal import lfilter
 from statsmodels.tsa.api import VAR
 
 from benchmarks.trials import as_signals
-from hybrid.causal import moments
-from hybrid.causal.graph import Graph
-from hybrid.causal.rig import Rig, chain, propagate
 from twinwatch import fit_couplings
+from twinwatch.hybrid.causal import moments
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.rig import Rig, chain, propagate
 
 
 @pytest.mark.parametrize(("channels", "order"), [(2, 1), (3, 5), (4, 32)])

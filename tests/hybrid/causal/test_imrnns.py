@@ -3,11 +3,11 @@ import pytest
 
 from benchmarks.peers import elman_in_torch
 from benchmarks.trials import as_signals
-from hybrid.causal import imrnns_kernel
-from hybrid.causal.graph import Graph
-from hybrid.causal.imrnns import INPUT_GAIN, LEAK, RATE, Network
-from hybrid.causal.rig import Rig, chain
 from twinwatch import fit_couplings
+from twinwatch.hybrid.causal import imrnns_kernel
+from twinwatch.hybrid.causal.graph import Graph
+from twinwatch.hybrid.causal.imrnns import INPUT_GAIN, LEAK, RATE, Network
+from twinwatch.hybrid.causal.rig import Rig, chain
 
 LINKS = ["B1->B2", "B2->B3", "B3->B4"]
 

@@ -4,8 +4,8 @@ import pytest
 import xarray as xr
 from sklearn.metrics import roc_auc_score, roc_curve
 
-from hybrid.detection import alarms, auc, hindsight, rhythm, thresholds
-from hybrid.detection.forecast import forecast
+from twinwatch.hybrid.detection import alarms, auc, hindsight, rhythm, thresholds
+from twinwatch.hybrid.detection.forecast import forecast
 
 
 def _scores(odd, every="10min", recording=None, **more):

@@ -6,8 +6,8 @@ import twinwatch
 from benchmarks import trials
 from benchmarks.lives import first
 from benchmarks.pump import Pump, varying
-from hybrid.vibration.baseline import unsteadiness
-from hybrid.vibration.regression import Range, Regression, seen_range
+from twinwatch.hybrid.vibration.baseline import unsteadiness
+from twinwatch.hybrid.vibration.regression import Range, Regression, seen_range
 
 PUMP = Pump(samples=2048)
 

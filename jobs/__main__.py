@@ -1,3 +1,0 @@
-from jobs.cli import app
-
-app(prog_name="twinwatch")

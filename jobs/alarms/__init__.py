@@ -1,0 +1,1 @@
+"""The log of alarms, and telling people of them."""

@@ -1,0 +1,1 @@
+"""Running somewhere else, or every night."""

@@ -1,0 +1,1 @@
+"""From a source of recordings into the archive."""

@@ -1,0 +1,1 @@
+"""A run: each asset's night, and the status that it leaves."""

@@ -1,0 +1,1 @@
+"""The site file: its keys, reading it, and writing a first one."""

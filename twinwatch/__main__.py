@@ -1,0 +1,3 @@
+from twinwatch.jobs.cli import app
+
+app(prog_name="twinwatch")
