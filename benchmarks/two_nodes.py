@@ -7,14 +7,45 @@ import socket
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from types import SimpleNamespace
+
+import psutil
+
+
+class Nodes:
+    """The cluster's `address` and `dashboard`, a client's `env`, and control of the second node."""
+
+    def __init__(self, server, env):
+        self._server, self.env = server, env
+        self.address, self.dashboard, self._raylet = json.loads(server.stdout.readline())
+
+    def _ask(self, request):
+        print(request, file=self._server.stdin, flush=True)
+        self._raylet = json.loads(self._server.stdout.readline())
+
+    def kill_second_node(self):
+        workers = psutil.Process(self._raylet).children(recursive=True)
+        self._ask("kill")
+        for worker in workers:
+            with suppress(psutil.NoSuchProcess):
+                worker.kill()
+
+    def add_second_node(self):
+        self._ask("add")
+
+    def tasks_on_second_node(self):
+        """Its workers that are in the middle of one of twinwatch's tasks."""
+        busy = []
+        for worker in psutil.Process(self._raylet).children():
+            with suppress(psutil.Error):
+                busy += [worker] if worker.cmdline()[:1] == ["ray::_task"] else []
+        return busy
 
 
 @contextmanager
 def two_nodes():
-    """Yields the addresses, a client's environment, and `control`: a line to it kills the second node."""
+    """Yields the running `Nodes`."""
     with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as home:
         Path(home, "ray_bootstrap_config.yaml").write_text(
             "{}"
@@ -34,9 +65,7 @@ def two_nodes():
             env=env,
             text=True,
         ) as nodes:
-            yield SimpleNamespace(
-                **json.loads(nodes.stdout.readline()), env=env, control=nodes.stdin
-            )
+            yield Nodes(nodes, env)
 
 
 def _serve():
@@ -50,12 +79,18 @@ def _serve():
     cluster = Cluster()
     cluster.add_node(include_dashboard=True, dashboard_port=port, _system_config=health, **shared)
     second = cluster.add_node(**shared)
-    print(
-        json.dumps({"address": cluster.address, "dashboard": f"http://127.0.0.1:{port}"}),
-        flush=True,
-    )
-    for _ in sys.stdin:
-        cluster.remove_node(second, allow_graceful=False)
+
+    def raylet():
+        return second.all_processes["raylet"][0].process.pid
+
+    print(json.dumps([cluster.address, f"http://127.0.0.1:{port}", raylet()]), flush=True)
+    for request in sys.stdin:
+        if request.strip() == "kill":
+            cluster.remove_node(second, allow_graceful=False)
+            print("null", flush=True)
+        else:
+            second = cluster.add_node(**shared)
+            print(raylet(), flush=True)
     cluster.shutdown()
 
 

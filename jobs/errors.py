@@ -22,8 +22,9 @@ def usage(where: str = "") -> Iterator[None]:
 def explain(error: BaseException) -> str:
     """One line, with no credentials. Errors that are not about input keep their type's name."""
     error = getattr(error, "cause", None) or error  # Ray wraps a task's error
-    return redact(
+    text = (
         str(error)
         if isinstance(error, ValueError | OSError)
         else f"{type(error).__name__}: {error}"
     )
+    return redact(text).encode(errors="backslashreplace").decode()  # a path may not be valid text

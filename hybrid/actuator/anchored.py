@@ -7,6 +7,7 @@ import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from twinwatch.hybrid.actuator import load, networks
+from twinwatch.hybrid.actuator.balance import Balance, Sizes
 from twinwatch.hybrid.actuator.calibration import calibrate
 from twinwatch.hybrid.actuator.motion import Motion, smooth
 from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
@@ -20,7 +21,7 @@ _SECONDARY = 0.995  # the healthy quantile of a further indicator that scores as
 
 
 @dataclass(frozen=True)
-class _Balance:
+class _Unexplained:
     """A run's torque that the healthy physics leaves unexplained, in units of dry friction."""
 
     run: Run
@@ -28,7 +29,7 @@ class _Balance:
     residual: np.ndarray
     inputs: np.ndarray  # the LSTM's, in stretches of _MEMORY; motion alone, so no fault leaks in
 
-    def split(self, spread: np.ndarray, rate: float, learnt: np.ndarray | float) -> load.Split:
+    def split(self, spread: Sizes, rate: float, learnt: np.ndarray | float) -> load.Split:
         motion = self.motion
         terms = np.column_stack(
             [motion.direction, motion.speed, np.ones_like(motion.speed), self.run.travel]
@@ -41,9 +42,9 @@ def _stretches(values: np.ndarray) -> np.ndarray:
     return np.pad(values, padding).reshape(-1, _MEMORY, *values.shape[1:])
 
 
-def _balance(weights: Weights, run: Run, setup: Setup) -> _Balance:
+def _balance(weights: Weights, run: Run, setup: Setup) -> _Unexplained:
     motion = Motion.of(run, setup.rate, float(weights["noise"]))
-    dry, viscous, inertia, steady, spring = weights["balance"]
+    dry, viscous, inertia, steady, spring = Balance(*weights["balance"])
     expected = (
         dry * motion.direction
         + viscous * motion.speed
@@ -63,10 +64,10 @@ def _balance(weights: Weights, run: Run, setup: Setup) -> _Balance:
         motion.sliding,
         *ripples,
     ]
-    return _Balance(run, motion, residual, _stretches(np.column_stack(inputs)))
+    return _Unexplained(run, motion, residual, _stretches(np.column_stack(inputs)))
 
 
-def _learnt(weights: Weights, balance: _Balance) -> np.ndarray | float:
+def _learnt(weights: Weights, balance: _Unexplained) -> np.ndarray | float:
     if "scale" not in weights:
         return 0.0
     output = networks.predict(networks.Sequential(_INPUTS), weights, balance.inputs)
@@ -102,24 +103,22 @@ def _along(
 
 
 def _indicators(
-    weights: Weights, balance: _Balance, setup: Setup
+    weights: Weights, balance: _Unexplained, setup: Setup
 ) -> tuple[dict[str, np.ndarray], np.ndarray, float]:
     """Each indicator by window, the torque left after the load, and the friction's doubt."""
     motion, learnt = balance.motion, _learnt(weights, balance)
-    parts = balance.split(weights["spread"], setup.rate, learnt)
+    spread, healthy = Sizes(*weights["spread"]), Balance(*weights["balance"])
+    parts = balance.split(spread, setup.rate, learnt)
     left = (balance.residual - learnt - parts.load) * motion.sliding
     direction = motion.direction * motion.sliding
     friction = _along(setup, left, direction)
-    dry, _, inertia = weights["balance"][:3]
-    excused = _HASTE * smooth(np.abs(inertia * motion.acceleration / dry))
+    excused = _HASTE * smooth(np.abs(healthy.inertia * motion.acceleration / healthy.dry))
     torque, way, slack = (
         sliding_window_view(a, setup.window)[:: setup.step] for a in (left, direction, excused)
     )
-    unexplained = np.abs(torque - friction[:, None] * way) / np.hypot(
-        1, slack / weights["spread"][-1]
-    )
+    unexplained = np.abs(torque - friction[:, None] * way) / np.hypot(1, slack / spread.noise)
     # On a log scale, lest one rough healthy run set a threshold that hides friction.
-    ripple = np.log(np.sort(unexplained)[:, setup.window // 2] + weights["spread"][-1] / 2)
+    ripple = np.log(np.sort(unexplained)[:, setup.window // 2] + spread.noise / 2)
     found = {"friction": friction, "torque ripple": ripple}
     for name, label in (("output", "backlash"), ("command", "position gain")):
         if name in weights:
@@ -144,24 +143,29 @@ def fit(runs: list[Run], setup: Setup, seed: int, *, lstm: bool = True) -> Weigh
     weights["fastest"] = np.array(np.quantile(speeds, 0.99))
     reach = np.concatenate([run.travel for run in runs]).std()
     # Healthy friction is known to be near nominal, so what these runs differ by is load.
-    spread = np.array([0.05, 0.5 / weights["fastest"], 1, 1 / reach, 0.2, 0.05])
-    for _ in range(2):
-        splits = [balance.split(spread, setup.rate, 0) for balance in balances]
-        spread[1:] = (
-            np.sqrt(np.mean([s.parts[1:] ** 2 for s in splits], axis=0)) + 0.01 * spread[1:]
-        )
-    weights["spread"] = np.append(1, spread[1:])
-    # One regression over all runs mistakes part of their loads for friction; run by run it does not.
-    typical = np.median(
-        [b.split(weights["spread"], setup.rate, 0).parts[:4] for b in balances], axis=0
+    spread = Sizes(
+        dry=0.05,
+        viscous=0.5 / float(weights["fastest"]),
+        steady=1,
+        spring=1 / reach,
+        gust=0.2,
+        noise=0.05,
     )
-    weights["balance"][[0, 1, 3, 4]] += typical * weights["balance"][0]
+    for _ in range(2):
+        found = np.array([balance.split(spread, setup.rate, 0).parts for balance in balances])
+        sizes = Sizes(*(np.sqrt(np.mean(found**2, axis=0)) + 0.01 * np.array(spread)))
+        spread = sizes._replace(dry=spread.dry)
+    spread = spread._replace(dry=1)
+    weights["spread"] = np.array(spread)
+    # One regression over all runs mistakes part of their loads for friction; run by run it does not.
+    typical = Sizes(*np.median([b.split(spread, setup.rate, 0).parts for b in balances], axis=0))
+    weights["balance"] = np.array(Balance(*weights["balance"]).corrected_by(typical))
     balances = [_balance(weights, balance.run, setup) for balance in balances]
-    splits = [balance.split(weights["spread"], setup.rate, 0) for balance in balances]
+    splits = [balance.split(spread, setup.rate, 0) for balance in balances]
 
     if lstm:
         left = [
-            b.residual - s.load - s.parts[0] * b.motion.direction
+            b.residual - s.load - s.parts.dry * b.motion.direction
             for b, s in zip(balances, splits, strict=True)
         ]
         used = np.concatenate([_stretches(b.motion.sliding) for b in balances])
@@ -208,7 +212,7 @@ def fit(runs: list[Run], setup: Setup, seed: int, *, lstm: bool = True) -> Weigh
 
 def _reconstruct(weights: Weights, run: Run, left: np.ndarray, setup: Setup) -> np.ndarray:
     """Where a healthy motor would have gone, restarted from the measured state in each window."""
-    dry, viscous, inertia = weights["balance"][:3]
+    dry, viscous, inertia, *_ = Balance(*weights["balance"])
     elapsed = np.arange(setup.window) / setup.rate
     decay = max(viscous / inertia, 1e-6)
     impulse = -np.expm1(-decay * elapsed) / decay * dry / inertia / setup.rate

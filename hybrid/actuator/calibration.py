@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from twinwatch.hybrid.actuator.balance import Balance
 from twinwatch.hybrid.actuator.motion import Motion, position_noise, smooth
 from twinwatch.hybrid.actuator.runs import Run, Setup, Weights
 
@@ -25,7 +26,7 @@ def _explain(vectors: np.ndarray, positions: np.ndarray, pole_pairs: int) -> str
             f'the position looks to be in other units; try position_unit = "{unit}"'
         )
     swapped = "two phases look swapped, or the encoder counts backwards; exchange i_b and i_c in `columns`"
-    causes |= {-p: f"{swapped}{' and ' * bool(cause)}{cause}" for p, cause in causes.items()}
+    causes |= {-p: f"{swapped} and {cause}" if cause else swapped for p, cause in causes.items()}
     fits = {p: abs(_lock(vectors[::step], p * positions[::step])) for p in causes}
     best = max(fits, key=lambda p: fits[p])
     if fits[best] > _LOCKED:
@@ -35,8 +36,6 @@ def _explain(vectors: np.ndarray, positions: np.ndarray, pole_pairs: int) -> str
 
 def calibrate(runs: list[Run], setup: Setup) -> Weights:
     """The encoder's ``offset`` and ``noise``, and the ``balance`` of torque.
-
-    The balance holds dry friction, viscous friction, inertia, steady load and spring, in SI units.
 
     Raises
     ------
@@ -62,7 +61,8 @@ def calibrate(runs: list[Run], setup: Setup) -> Weights:
             for m, run in zip(motions, runs, strict=True)
         ]
     )[:, sliding].T
-    fastest = np.quantile(np.abs(terms[:, 1]), 0.95)
+    _, speed, acceleration, *_ = terms.T
+    fastest = np.quantile(np.abs(speed), 0.95)
     if motor.pole_pairs * fastest > np.pi * setup.rate:
         raise ValueError(
             f"a sample rate of {setup.rate:g} Hz is too low: at {fastest:.0f} rad/s the currents alias. "
@@ -71,21 +71,17 @@ def calibrate(runs: list[Run], setup: Setup) -> Weights:
     offset = np.angle(-lock) / 2
     torque = np.concatenate([smooth(run.torque(motor, offset)) for run in runs])[sliding]
     # Runs that all go one way cannot part load from friction; the load then yields.
-    ridge = np.diag([0, 0, 0, 1e-6 * len(terms), 0])
-    balance = np.linalg.lstsq(terms.T @ terms + ridge, terms.T @ torque)[0]
-    if balance[0] + balance[1] * np.abs(terms[:, 1]).mean() < 0:  # friction opposes motion
-        offset, balance, torque = offset + np.pi, -balance, -torque
-    ratio = balance[2] / motor.inertia
-    evident = (
-        max(abs(balance[2]), motor.inertia) * terms[:, 2].std()
-        > 0.25 * (torque - terms @ balance).std()
-    )
-    if evident and not 1 / _INERTIA < ratio < _INERTIA:
+    ridge = np.diag(Balance(dry=0, viscous=0, inertia=0, steady=1e-6 * len(terms), spring=0))
+    balance = Balance(*np.linalg.lstsq(terms.T @ terms + ridge, terms.T @ torque)[0])
+    if balance.dry + balance.viscous * np.abs(speed).mean() < 0:  # friction opposes motion
+        offset, balance, torque = offset + np.pi, Balance(*np.negative(balance)), -torque
+    unexplained = (torque - terms @ np.array(balance)).std()
+    if max(abs(balance.inertia), motor.inertia) * acceleration.std() <= 0.25 * unexplained:
+        balance = balance._replace(inertia=motor.inertia)  # the runs do not show it
+    elif not 1 / _INERTIA < balance.inertia / motor.inertia < _INERTIA:
         raise ValueError(
-            f"the runs accelerate as if the inertia were {balance[2]:.2g} kg m², not {motor.inertia:g}: "
+            f"the runs accelerate as if the inertia were {balance.inertia:.2g} kg m², not {motor.inertia:g}: "
             f"check inertia, back_emf, the currents' unit (A) and the sample rate ({setup.rate:g} Hz)"
         )
-    if not evident:
-        balance[2] = motor.inertia
-    balance[0] = max(balance[0], 0.02 * np.abs(torque).mean())
-    return {"offset": np.array(offset), "noise": np.array(noise), "balance": balance}
+    balance = balance._replace(dry=max(balance.dry, 0.02 * np.abs(torque).mean()))
+    return {"offset": np.array(offset), "noise": np.array(noise), "balance": np.array(balance)}

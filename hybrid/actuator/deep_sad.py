@@ -10,6 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import nn
 
 from twinwatch.hybrid.actuator import networks
+from twinwatch.hybrid.actuator.balance import Balance
 from twinwatch.hybrid.actuator.calibration import calibrate
 from twinwatch.hybrid.actuator.motion import Motion, smooth
 from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
@@ -28,7 +29,9 @@ def _encoder() -> nn.Module:
 
 def _signals(weights: Weights, run: Run, setup: Setup) -> np.ndarray:
     motion = Motion.of(run, setup.rate, float(weights["noise"]))
-    torque = smooth(run.torque(setup.motor, float(weights["offset"]))) / weights["balance"][0]
+    torque = (
+        smooth(run.torque(setup.motor, float(weights["offset"]))) / Balance(*weights["balance"]).dry
+    )
     return np.array([torque, motion.speed / weights["speed"], motion.direction]) * motion.sliding
 
 

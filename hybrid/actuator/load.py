@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from twinwatch.hybrid.actuator.balance import Sizes
+
 KNOT = 4.0  # s; the load may vary this slowly
 _SEGMENT = 120.0  # s fitted at once, so that cost grows with a run's length and no faster
 _TILE = 10  # samples averaged before fitting
@@ -12,13 +14,10 @@ _STEPS = 3  # changes of friction allowed for in a segment
 
 @dataclass(frozen=True)
 class Split:
-    """The load by sample, the sizes of the run's parts, and the standard error of its friction.
-
-    The parts are friction, viscous friction, steady load, spring, gust and noise.
-    """
+    """The load by sample, the sizes of the run's parts, and the standard error of its friction."""
 
     load: np.ndarray
-    parts: np.ndarray
+    parts: Sizes
     doubt: float
 
 
@@ -27,7 +26,7 @@ def _tiles(values: np.ndarray) -> np.ndarray:
 
 
 def _split_segment(
-    residual: np.ndarray, terms: np.ndarray, weight: np.ndarray, spread: np.ndarray, rate: float
+    residual: np.ndarray, terms: np.ndarray, weight: np.ndarray, spread: Sizes, rate: float
 ) -> Split:
     knots = np.arange(-1, residual.size / rate / KNOT + 2)
     distance = np.abs(np.arange(residual.size)[:, None] / rate / KNOT - knots)
@@ -38,7 +37,14 @@ def _split_segment(
         _tiles(basis * weight[:, None]) / mass[:, None],
         _tiles(residual * weight) / mass,
     )
-    prior = list((spread[5] / np.append(spread[:4], np.full(knots.size, spread[4]))) ** 2)
+    expected = [
+        spread.dry,
+        spread.viscous,
+        spread.steady,
+        spread.spring,
+        *[spread.gust] * knots.size,
+    ]
+    prior = list((spread.noise / np.array(expected)) ** 2)
     for steps in range(_STEPS + 1):
         inverse = np.linalg.inv(design.T @ design + np.diag(prior))
         fitted = inverse @ design.T @ target
@@ -54,14 +60,17 @@ def _split_segment(
             [design, design[:, 0] * (np.arange(len(design)) >= gains.argmax())]
         )
         prior.append(prior[0])
-    parts = np.append(fitted[:4], [np.sqrt(np.mean(fitted[4 : basis.shape[1]] ** 2)), noise])
+    dry, viscous, steady, spring, *gusts = fitted[: basis.shape[1]]
+    parts = Sizes(dry, viscous, steady, spring, np.sqrt(np.mean(np.square(gusts))), noise)
     return Split(
-        basis[:, 1:] @ fitted[1 : basis.shape[1]], parts, float(spread[5] * np.sqrt(inverse[0, 0]))
+        basis[:, 1:] @ fitted[1 : basis.shape[1]],
+        parts,
+        float(spread.noise * np.sqrt(inverse[0, 0])),
     )
 
 
 def split(
-    residual: np.ndarray, terms: np.ndarray, weight: np.ndarray, spread: np.ndarray, rate: float
+    residual: np.ndarray, terms: np.ndarray, weight: np.ndarray, spread: Sizes, rate: float
 ) -> Split:
     """Fit a torque residual with `terms` (direction, speed, 1, position) and a slow gust.
 
@@ -71,4 +80,6 @@ def split(
     pieces = zip(*(np.array_split(a, count) for a in (residual, terms, weight)), strict=True)
     fits = [_split_segment(r, t, w, spread, rate) for r, t, w in pieces]
     load = np.concatenate([fit.load for fit in fits])
-    return Split(load, np.mean([fit.parts for fit in fits], axis=0), min(fit.doubt for fit in fits))
+    return Split(
+        load, Sizes(*np.mean([fit.parts for fit in fits], axis=0)), min(fit.doubt for fit in fits)
+    )

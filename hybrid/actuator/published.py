@@ -8,6 +8,7 @@ import pywt
 import torch
 
 from twinwatch.hybrid.actuator import networks, physics_layer
+from twinwatch.hybrid.actuator.balance import Balance
 from twinwatch.hybrid.actuator.calibration import calibrate
 from twinwatch.hybrid.actuator.runs import Outcome, Run, Setup, Weights
 
@@ -43,7 +44,8 @@ def _fit_physics(runs: list[Run], setup: Setup) -> np.ndarray:
     """The frictions of Eq. 1 that reconstruct best, on a grid below those that the torque implies."""
     learnt, motor = calibrate(runs, setup), setup.motor
     speed = np.mean([np.abs(np.diff(run.position)).mean() for run in runs]) * setup.rate
-    drag = learnt["balance"][0] + learnt["balance"][1] * speed
+    healthy = Balance(*learnt["balance"])
+    drag = healthy.dry + healthy.viscous * speed
     grid = [
         np.array(
             [

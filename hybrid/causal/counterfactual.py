@@ -124,14 +124,14 @@ def alter(twin: Twin, plan: Sequence[Intervention]) -> Altered:
     depth = paths.sum(axis=1).max()  # no path has more links than its end has ancestors
     memory = np.inf if paths.diagonal().any() else order * (1 + depth)
     return Altered(
-        twin,
-        coupling,
-        removed,
-        np.flatnonzero(restored & ~removed).tolist(),
-        changed,
-        stable,
-        bool(plan),
-        memory,
+        twin=twin,
+        coupling=coupling,
+        removed=removed,
+        restored=np.flatnonzero(restored & ~removed).tolist(),
+        changed=changed,
+        stable=stable,
+        intervened=bool(plan),
+        memory=memory,
     )
 
 

@@ -1,5 +1,6 @@
 """Fit a day's couplings with both estimators, in one pass over its blocks."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -37,7 +38,7 @@ def fit_blocks(
     even = channels + channels % 2
     products = np.zeros((exact.CLUSTERS, order + 1, even, even))
     edges: list[list[np.ndarray]] = [[] for _ in products]
-    pieces = -(-exact.CLUSTERS // count)  # few blocks are cut up, to have enough clusters
+    pieces = math.ceil(exact.CLUSTERS / count)  # few blocks are cut up, to have enough clusters
     trajectory = np.full((count if network else 0, *graph.mask.shape), np.nan, np.float32)
     for index, block in enumerate(blocks):
         centred, stretches = _centre(block, order)

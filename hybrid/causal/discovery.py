@@ -1,5 +1,6 @@
 """VAR-LiNGAM (Hyvärinen et al., 2010), pooled over blocks, with each link's stability."""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -106,7 +107,9 @@ def _objection(sources: np.ndarray, unsure: int) -> str:
 def discover(blocks: np.ndarray, *, max_order: int = MAX_ORDER, seed: int = 0) -> Discovery:
     """Find the graph of finite blocks (block, channel, sample)."""
     blocks = blocks[:, :, : max(MAX_SAMPLES // len(blocks), 16 * max_order)]
-    pieces = -(-_GROUPS // len(blocks))  # few blocks are cut up, to have something to resample
+    pieces = math.ceil(
+        _GROUPS / len(blocks)
+    )  # few blocks are cut up, to have something to resample
     count, length = blocks.shape[1], blocks.shape[2] // pieces
     scale = blocks.std(axis=2).mean(axis=0)
     if not (scale > 0).all():

@@ -17,7 +17,7 @@ def three_sigma(values: np.ndarray, baseline: np.ndarray) -> tuple[np.ndarray, n
         np.nanstd(baseline, axis=0), 1e-30
     )
     above = np.pad(deviations > 3, ((CONFIRM - 1, 0), (0, 0)))
-    confirmed = sliding_window_view(above, CONFIRM, axis=0).min(axis=2).max(axis=1)
+    confirmed = np.any(np.all(sliding_window_view(above, CONFIRM, axis=0), axis=2), axis=1)
     held = np.convolve(confirmed, np.ones(VIBRATION.clears_after, bool))[: len(values)]
     return np.fmax.reduce(deviations, axis=1), held
 

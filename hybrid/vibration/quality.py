@@ -95,7 +95,7 @@ def complete(ok: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
     The worst channel is given up until half the blocks, or `_ENOUGH` of them, are complete.
     """
-    kept = ok.sum(axis=0) > 0
+    kept = np.any(ok, axis=0)
     while kept.sum() > 1 and ok[:, kept].all(axis=1).sum() < min(len(ok) / 2, _ENOUGH):
         kept[np.where(kept, ok.sum(axis=0), len(ok) + 1).argmin()] = False
     return kept, ok[:, kept].sum(axis=1) == max(kept.sum(), 1)

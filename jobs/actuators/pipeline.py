@@ -167,5 +167,5 @@ def analyse(
         values["position"] = views[0]["position"]
         values["reconstruction"] = [view["reconstruction"] for view in views]
         attrs["focus"] = folds.names[worst]
-    summary = summarise(asset, seen, values, folds, found["dead"][0], labels)
-    return Analysis(schema.build(schema.ACTUATOR, values).assign_attrs(attrs), summary)
+    results = schema.build(schema.ACTUATOR, values).assign_attrs(attrs)
+    return Analysis(results, summarise(asset, seen, results, folds, found["dead"][0], labels))

@@ -28,8 +28,10 @@ def _post(url: str, event: dict[str, str]) -> bool:
     return True
 
 
-def notify(url: str, status: Status, alarms: list[dict[str, Any]], told: list[str]) -> list[str]:
-    """Post what is not in `told`, and return what has been told and still holds."""
+def notify(
+    url: str, status: Status, alarms: list[dict[str, Any]], announced: list[str]
+) -> list[str]:
+    """Post what is not yet `announced`, and return what has been and still holds."""
     news = {kind: text for kind, text in status.warnings.items() if kind != "missed"}
     for alarm in alarms:
         start = (
@@ -44,7 +46,7 @@ def notify(url: str, status: Status, alarms: list[dict[str, Any]], told: list[st
     if status.badge in ("danger", "unknown"):
         news[status.badge] = f"{status.badge.capitalize()}. {status.sentence}"
     # A failed run may not know what still holds, so it forgets nothing.
-    done = [key for key in told if key in news or status.error]
+    done = [key for key in announced if key in news or status.error]
     for key, text in news.items():
         if key not in done:
             if not _post(

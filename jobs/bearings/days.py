@@ -102,7 +102,7 @@ def step_of(model: Model, day: int) -> Step | None:
         for n in searched
         if model.lives[n].scored_by_stage()
     }
-    search = Search(twins, life * bool(twins), hertz)
+    search = Search(twins, life, hertz)
     return Step.of(
         fit_day,
         history.blocks[rows],

@@ -45,7 +45,7 @@ def sensor_faults(model: Model, results: xr.Dataset) -> dict[str, str]:
     faults = {"clock": _misdated(model)} if clock_is_wrong(model) else {}
     if not rows.size:
         return faults
-    others = "; the others are still watched" * bool(results["judged"].values[rows[-1]].any())
+    others = "; the others are still watched" if results["judged"].values[rows[-1]].any() else ""
     for channel, name in enumerate(model.history.channels):
         states = sensor[rows, channel]
         if (states[-CONFIRM:] != "ok").all():

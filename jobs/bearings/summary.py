@@ -59,32 +59,39 @@ def _learning(model: Model, results: xr.Dataset, rows: np.ndarray) -> Summary:
     return Summary("learning", text, since=_at(results, rows[judged.max(initial=-1) + 1]))
 
 
+def _far_outside(model: Model, latest: xr.Dataset) -> str:
+    rpm, ratio, load = (float(latest[name]) for name in ("speed", "speed_ratio", "load"))
+    now = []
+    if np.isfinite(rpm):
+        now.append(f"{rpm:.0f} rpm")
+    elif ratio != 1:
+        now.append(f"{ratio:.0%} of its first speed")
+    if np.isfinite(load):
+        now.append(f"a load of {load:.4g}")
+    seen = notes.range_learnt(model.lives[-1].normals[-1], bool(np.isfinite(rpm)))
+    covers = f" ({listed(seen)})" if seen else ""
+    return f"it runs at {listed(now)}, far outside its baseline{covers}. If it is healthy so, name a `baseline` period that covers this, or add an event"
+
+
+def _sensors_out(names: np.ndarray, states: np.ndarray) -> str:
+    states = np.where(states == "ok", "not in the baseline", states)
+    groups = {state: names[states == state].tolist() for state in states}
+    return "; ".join(
+        f"sensors {listed(some)} are {state}" if len(some) > 1 else f"sensor {some[0]} is {state}"
+        for state, some in groups.items()
+    )
+
+
 def _unknown(
     model: Model, results: xr.Dataset, since: int, row: int, unwatched: np.ndarray
 ) -> Summary:
     """`unwatched` marks the channels of the components that the latest running `row` did not judge."""
-    latest, names = results.isel(time=row), results["channel"].values
-    states = latest["sensor"].values
-    if latest["outside"] and (states[unwatched] == "ok").any():
-        in_rpm = bool(latest["speed"].notnull())
-        speed = (
-            f"{float(latest['speed']):.0f} rpm"
-            if in_rpm
-            else f"{float(latest['speed_ratio']):.0%} of its first speed"
-        )
-        now = [speed] * bool(in_rpm or latest["speed_ratio"] != 1) + [
-            f"a load of {float(latest['load']):.4g}"
-        ] * bool(latest["load"].notnull())
-        seen = notes.range_learnt(model.lives[-1].normals[-1], in_rpm)
-        covers = f" ({listed(seen)})" if seen else ""
-        why = f"it runs at {listed(now)}, far outside its baseline{covers}. If it is healthy so, name a `baseline` period that covers this, or add an event"
+    latest = results.isel(time=row)
+    states = latest["sensor"].values[unwatched]
+    if latest["outside"] and "ok" in states:
+        why = _far_outside(model, latest)
     else:
-        states = np.where(states == "ok", "not in the baseline", states.astype(object))
-        why = "; ".join(
-            f"{'sensors' if len(some) > 1 else 'sensor'} {listed(some)} {'are' if len(some) > 1 else 'is'} {state}"
-            for state in dict.fromkeys(states[unwatched])
-            if (some := names[unwatched & (states == state)].tolist())
-        )
+        why = _sensors_out(results["channel"].values[unwatched], states)
     what = (
         "Not judged"
         if unwatched.all()

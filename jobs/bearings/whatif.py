@@ -125,7 +125,7 @@ def what_if(
     scenarios = sum(math.prod(len(step.values) or 1 for step in plan) for plan in plans)
     shape, lags = (len(usable), scenarios, usable.shape[1]), products.shape[1]
     rms, verdict = np.full(shape, np.nan, np.float32), np.zeros(shape, np.int8)
-    spectrum = np.full((*shape, (lags + 1) * bool(rate)), np.nan, np.float32)
+    spectrum = np.full((*shape, lags + 1 if rate else 0), np.nan, np.float32)
     for rows, life, day in _alike(chunk, twins):
         twin, own = twins.twin(life, day), usable_moments(_rows_of(products, rows), usable[rows])
         altered = [counterfactual.alter(twin, plan) for plan in plans]

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 from uuid import uuid4
 
+import cloudpickle
 import dask
 import dask.array
 import numpy as np
@@ -26,16 +27,30 @@ def blank(
     return xr.Variable(dims, dask.array.empty(shape, chunks=parts, dtype=dtype))
 
 
+class _Subgraph:
+    """All of a Dask graph that leads to one key, as a call that any executor can be sent."""
+
+    def __init__(self, graph: dict[Any, Any], key: Any) -> None:
+        self.graph, self.key = graph, key
+
+    def __call__(self) -> Any:
+        return dask.get(self._needed(), self.key)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return cloudpickle.loads, (cloudpickle.dumps(partial(dask.get, self._needed(), self.key)),)
+
+    def _needed(self) -> dict[Any, Any]:
+        return cull(self.graph, [self.key])[0]
+
+
 def _compute(tasks: Tasks, label: str, array: xr.DataArray) -> np.ndarray:
     """A Dask array's values. All that leads to one chunk is one task, so no input travels."""
-    graph, keys = dict(array.data.dask), np.empty(array.data.numblocks, object)
-    calls = [
-        partial(dask.get, cull(graph, [key := (array.data.name, *place)])[0], key)
-        for place in np.ndindex(keys.shape)
-    ]
-    for place, values in zip(np.ndindex(keys.shape), tasks.run(label, calls), strict=True):
-        keys[place] = values
-    return np.block(keys.tolist())
+    graph, chunks = dict(array.data.dask), np.empty(array.data.numblocks, object)
+    places = list(np.ndindex(chunks.shape))
+    calls = [_Subgraph(graph, (array.data.name, *place)) for place in places]
+    for place, values in zip(places, tasks.run(label, calls), strict=True):
+        chunks[place] = values
+    return np.block(chunks.tolist())
 
 
 def _write(

@@ -104,7 +104,7 @@ def plan(
     asset: Asset[Any],
     found: list[Recording],
     seen: signals.Signals,
-    memo: dict[str, Any],
+    memo: dict[str, tuple[str, str]],
     *,
     take_changed: bool = False,
 ) -> Intake:

@@ -102,7 +102,7 @@ def _publish(night: Night, seen: Signals, tasks: Tasks, state: State) -> None:
 
 def _under_lock(night: Night, found: Survey | Exception, tasks: Tasks) -> Status:
     asset, before = night.asset, State.load(night.asset.folder)
-    state = State(now(), refused=before.refused, memo=before.memo, told=before.told)
+    state = State(time=now(), refused=before.refused, memo=before.memo, announced=before.announced)
     try:
         if isinstance(found, Exception):
             raise found
@@ -116,7 +116,7 @@ def _under_lock(night: Night, found: Survey | Exception, tasks: Tasks) -> Status
     status = status_of(asset, state)
     alarms = log_alarms(asset.folder, status.episodes, status.run_id) if status.run_id else []
     if night.webhook:
-        state.told = notify(night.webhook, status, alarms, state.told)
+        state.announced = notify(night.webhook, status, alarms, state.announced)
     state.save(asset.folder)
     return status
 
@@ -135,7 +135,7 @@ def carry_out(
         with lock(asset.folder):
             return _under_lock(night, found, Tasks(executor, asset.name, asset.folder, report))
     except (OSError, ValueError) as error:  # the archive itself cannot be written
-        status = status_of(asset, State(now(), explain(error)))
+        status = status_of(asset, State(time=now(), error=explain(error)))
         if night.webhook and not isinstance(error, ConflictError):
             all_but_the_failure = [
                 key for key in (*status.warnings, status.badge) if key != "failed"

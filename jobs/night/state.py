@@ -1,32 +1,33 @@
 """What an asset remembers of its last attempt, which may have published nothing."""
 
-import json
-from contextlib import suppress
-from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from twinwatch.storage.folder import Folder
 
 STATE = "state.json"
 
 
-@dataclass
-class State:
-    """The last attempt. Losing it costs some rereading, and a repeat of the webhook's news."""
+class State(BaseModel):
+    """Losing it costs some rereading, and a repeat of what the webhook was sent."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 
     time: str | None = None
     error: str = ""
     misconfigured: bool = False
     changes: str = ""
-    refused: dict[str, str] = field(default_factory=dict)
-    memo: dict[str, Any] = field(default_factory=dict)
-    told: list[str] = field(default_factory=list)
+    refused: dict[str, str] = {}
+    memo: dict[str, tuple[str, str]] = {}  # see `Intake`
+    announced: list[str] = Field(default=[], validation_alias="told", serialization_alias="told")
 
     @classmethod
-    def load(cls, asset: Folder) -> "State":
-        with suppress(ValueError, TypeError):
-            return cls(**json.loads(asset.read(STATE) or b"{}"))
-        return cls()
+    def load(cls, asset: Folder) -> Self:
+        try:
+            return cls.model_validate_json(asset.read(STATE) or b"{}")
+        except ValidationError:
+            return cls()
 
     def save(self, asset: Folder) -> None:
-        asset.write(STATE, json.dumps(asdict(self), indent=1).encode())
+        asset.write(STATE, self.model_dump_json(indent=1).encode())

@@ -1,6 +1,7 @@
 """What the plots share. They are built as plain dictionaries, which is far quicker than plotly's classes."""
 
 import html
+import math
 from collections.abc import Callable
 from functools import wraps
 from typing import Any, ParamSpec
@@ -120,7 +121,7 @@ def time_axis(results: xr.Dataset) -> dict[str, Any]:
 
 def extremes(values: np.ndarray, points: int) -> np.ndarray:
     """About `points` indices that keep the highest and the lowest of every stretch, and so every spike."""
-    size = -(-2 * values.size // points)
+    size = math.ceil(2 * values.size / points)
     if size <= 2:
         return np.arange(values.size)
     rows = np.pad(values.astype(float), (0, -values.size % size), constant_values=np.nan).reshape(
@@ -132,7 +133,7 @@ def extremes(values: np.ndarray, points: int) -> np.ndarray:
 
 def means(values: np.ndarray, points: int) -> tuple[np.ndarray, np.ndarray]:
     """Where each of at most `points` stretches starts, and its mean along the first axis."""
-    starts = np.arange(0, len(values), -(-len(values) // points))
+    starts = np.arange(0, len(values), math.ceil(len(values) / points))
     with np.errstate(invalid="ignore"):
         return starts, np.add.reduceat(np.nan_to_num(values), starts) / np.add.reduceat(
             np.isfinite(values) * 1.0, starts

@@ -76,15 +76,16 @@ def plot_score(results: xr.Dataset) -> Figure | None:
             }
         )
     shapes = [level(float(results["threshold"]), "threshold")]
+    danger = results["danger"].values if "danger" in results else np.zeros_like(alarm)
     learnt = episodes(
         results["in_baseline"].values
         | (results["learning"].values & np.isfinite(score).any(axis=1))
     )
     for spans, colour, label in (
         (learnt[:20], GREY, "baseline"),
-        (episodes(alarm.max(axis=1)), VERMILION, "in alarm"),
+        (episodes(np.any(alarm, axis=1)), VERMILION, "in alarm"),
         (
-            episodes(results.get("danger", results["alarm"] & False).values.max(axis=1)),
+            episodes(np.any(danger, axis=1)),
             DARK_RED,
             "in danger",
         ),

@@ -40,6 +40,19 @@ def trained(tmp_path_factory):
     return folder
 
 
+def test_the_threshold_from_held_out_runs_holds_for_new_ones(tmp_path):
+    from scipy.stats import ks_2samp
+
+    batches = '[{ runs = 100 }, { runs = 20, fault = "dry_friction", severity = 0.3 }]'
+    simulation = f"simulation = {{ healthy = 59, seconds = 10, tests = {batches} }}"
+    (tmp_path / "site.toml").write_text(f'[assets.arm]\nkind = "actuator"\nfolds = 2\n{simulation}')
+    run(tmp_path)
+    found = results(tmp_path / "site.toml", "arm").isel(method=0)
+    learnt, new, faulty = (found.isel(run=slice(*span)) for span in ((59,), (59, 159), (159, None)))
+    assert ks_2samp(learnt.run_score, new.run_score, nan_policy="omit").pvalue > 0.01
+    assert new.alarm.mean() <= 0.12 and faulty.alarm.mean() >= 0.9
+
+
 def test_an_actuators_life(tmp_path):
     site = write_site(tmp_path)
     record(tmp_path, "healthy", range(5))

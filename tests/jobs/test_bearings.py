@@ -8,8 +8,8 @@ import pytest
 from benchmarks.trials import root_cause, run_blocks
 from tests.support import RIG, analyse, failing, run, when, write_blocks, write_site
 from twinwatch.hybrid.causal.rig import Rig
-from twinwatch.hybrid.detection.diagnosis import DEFECTS
-from twinwatch.jobs.bearings import study
+from twinwatch.hybrid.detection.diagnosis import DEFECTS, Geometry
+from twinwatch.jobs.bearings import measuring, passes, scoring
 from twinwatch.jobs.bearings.cause import find_cause
 
 GEOMETRY = (
@@ -26,7 +26,7 @@ def first_alarm(found):
     return int(found.alarm.any("channel").argmax("time")) if found.alarm.any() else None
 
 
-def test_a_fault_is_found_and_told_from_its_neighbours(plain):
+def test_a_fault_is_found_and_answer_from_its_neighbours(plain):
     status, found = plain
     assert first_alarm(found) == 47 and status.source == ["B2"]
     assert (
@@ -34,11 +34,19 @@ def test_a_fault_is_found_and_told_from_its_neighbours(plain):
     )
     assert "Baseline: 2024-03-01 00:00 to 2024-03-01 23:00, 24 blocks." in status.notes
     assert found.learning.values.tolist() == [True] * 24 + [False] * 36
-    np.testing.assert_allclose(
-        found.counterfactual_rms.sel(scenario="as_measured"), failing().std(axis=2), rtol=1e-5
-    )
+    np.testing.assert_allclose(found.rms, failing().std(axis=2), rtol=1e-5)
     assert "association" in found.counterfactual_rms.long_name
     assert all(variable.attrs["long_name"] for variable in found.variables.values())
+
+
+def test_a_what_if_agrees_with_the_samples_that_it_stands_for(plain):
+    """Without B1, B2 lacks what the day's couplings say B1 gave it."""
+    found, blocks = plain[1], failing()[:24]
+    now, before = found.coupling_exact.sel(effect="B2", cause="B1")[0].values
+    without = blocks[:, 1, 1:] - now * blocks[:, 0, 1:] - before * blocks[:, 0, :-1]
+    answer = found.counterfactual_rms.sel(scenario="without_B1", channel="B2")[:24]
+    np.testing.assert_allclose(answer, without.std(axis=1), rtol=0.01)
+    assert (answer < 0.95 * blocks[:, 1].std(axis=1)).all()
 
 
 def test_order_and_units_of_channels_change_no_alarm(plain, tmp_path):
@@ -58,7 +66,10 @@ def test_order_and_units_of_channels_change_no_alarm(plain, tmp_path):
 def test_any_chunking_gives_the_same_results(plain, tmp_path, monkeypatch):
     import xarray as xr
 
-    monkeypatch.setattr(study, "_BATCH_VALUES", 1)
+    monkeypatch.setattr(passes, "_MOST_ROWS", 7)
+    monkeypatch.setattr(scoring, "_STRETCH_VALUES", 4 * 5)
+    monkeypatch.setattr(measuring, "_BULKY_CHUNK", (2**16, 3))
+    monkeypatch.setattr(measuring, "_TASK_SAMPLES", 1)
     monkeypatch.setattr("twinwatch.jobs.ingest.intake._TASK_FILES", 7)
     xr.testing.assert_allclose(analyse(tmp_path, failing())[1], plain[1], atol=1e-6)
 
@@ -193,6 +204,33 @@ def test_each_defect_is_named(defect):
     assert (status.health, status.defect) == ("alarm", defect) and (
         found.diagnosis[:40] == "cannot tell"
     ).all()
+
+
+@pytest.mark.parametrize(
+    ("geometry", "published"),
+    [
+        # SKF 6205, as Case Western Reserve University's bearing data centre lists it
+        (Geometry(9, 0.3126, 1.537), (3.5848, 5.4152, 4.7135, 0.39828)),
+        # SKF 6203, from the same
+        (Geometry(8, 0.2656, 1.122), (3.0530, 4.9469, 3.9874, 0.3817)),
+    ],
+)
+def test_defects_strike_as_often_as_published(geometry, published):
+    assert tuple(geometry.orders().values()) == pytest.approx(published, rel=5e-4)
+
+
+@pytest.mark.parametrize(
+    ("defect", "order"), [("outer race", 3.5848), ("inner race", 5.4152), ("roller", 4.7135)]
+)
+def test_impacts_at_a_published_order_are_named(defect, order):
+    random = np.random.default_rng(0)
+    blocks, turns = random.normal(0, 0.05, (60, 1, 8192)), np.arange(8192) / 8192 * 1800 / 60
+    ring = np.exp(-np.arange(40) / 6) * np.sin(2.1 * np.arange(40))
+    for block in blocks[40:]:
+        strikes = np.diff(np.floor(order * turns + random.random()), prepend=0)
+        block[0] += 0.6 * np.convolve(strikes, ring)[:8192]
+    geometry = "geometry = { rollers = 9, roller_diameter = 0.3126, pitch_diameter = 1.537 }"
+    assert run_blocks(blocks, f"baseline = 24\nshaft_rpm = 1800\n{geometry}")[0].defect == defect
 
 
 @pytest.mark.parametrize("channels", [4, 12])

@@ -1,15 +1,17 @@
 """A real head, a second node, the Jobs API and an S3 server."""
 
 import os
+import signal
 import subprocess
 import time
 
+import psutil
 import pytest
 import xarray as xr
 import yaml
 
 from benchmarks.two_nodes import two_nodes
-from tests.support import ROOT, analyse, failing, results, same, write_blocks, write_site
+from tests.support import ROOT, analyse, failing, results, same, webhook, write_blocks, write_site
 
 pytestmark = pytest.mark.xdist_group("cluster")
 BLOCKS = failing(50, 40)
@@ -43,8 +45,13 @@ def site(tmp_path):
 
 def test_submit_streams_the_log_and_passes_on_the_exit_status(cluster, site, whole):
     (site.parent / "data/empty.csv").write_text("")
-    code, log = cluster.call("twinwatch", "submit", site, "--address", cluster.dashboard)
+    with webhook() as (url, heard):
+        others = {"RAY_ADDRESS": "http://127.0.0.1:1", "TWINWATCH_WEBHOOK": url}
+        code, log = cluster.call(
+            "twinwatch", "submit", site, "--address", cluster.dashboard, **others
+        )
     assert code == 3 and "rig: ALARM" in log and "Refused empty.csv" in log, log
+    assert "alarm" in [each["event"] for each in heard] and url not in log
     same(results(site), whole)
 
 
@@ -57,6 +64,25 @@ def test_submit_can_detach(cluster, site):
     assert (
         "rig: ALARM"
         in cluster.call("ray", "job", "logs", "--follow", "--address", cluster.dashboard, job)[1]
+    )
+
+
+def test_ctrl_c_names_the_submitted_job_and_stops_it(cluster, site):
+    with subprocess.Popen(
+        ["twinwatch", "submit", site, "--address", cluster.dashboard],
+        env=cluster.env,
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as client:
+        job = next(line for line in client.stderr if "submitted" in line).split()[-1]
+        time.sleep(0.2)
+        client.send_signal(signal.SIGINT)
+        assert f"stopped {job}" in client.stderr.read()
+    cluster.call("ray", "job", "logs", "--follow", "--address", cluster.dashboard, job)
+    assert (
+        "was stopped"
+        in cluster.call("ray", "job", "status", "--address", cluster.dashboard, job)[1]
     )
 
 
@@ -139,18 +165,40 @@ def test_sweep_from_the_command_line(cluster, site):
 
 
 def test_losing_a_node_in_mid_run_loses_nothing(cluster, tmp_path):
-    """Last, as it leaves the cluster a node short."""
+    """It leaves the cluster a node short."""
     site = tmp_path / "site.toml"
     site.write_text('[assets.rig]\nkind = "bearings"\nsimulation = { days = 12 }')
     with subprocess.Popen(
         ["twinwatch", "run", site, "--address", cluster.address], env=cluster.env
     ) as driver:
-        while len(list(tmp_path.glob("archive/rig/staging/*"))) < 300 and driver.poll() is None:
-            time.sleep(0.05)
-        print("kill", file=cluster.control, flush=True)
+        while not list(tmp_path.glob("archive/rig/staging/*")):
+            assert driver.poll() is None
+            time.sleep(0.02)
+        while not (busy := cluster.tasks_on_second_node()):
+            assert driver.poll() is None
+        for worker in busy:
+            worker.suspend()  # so that it still has its task when the node goes
+        cluster.kill_second_node()
+        assert driver.poll() is None and not psutil.wait_procs(busy, timeout=30)[1]
     assert driver.returncode == 0
     sources = xr.open_zarr(tmp_path / "archive/rig/signals.zarr").source.values
     assert len(sources) == len(set(sources)) == 12 * 144 and results(site).score.notnull().all()
+
+
+def test_a_node_that_joins_in_mid_run_gets_work(cluster, tmp_path):
+    """The cluster is a node short after the test above."""
+    site = tmp_path / "site.toml"
+    site.write_text('[assets.rig]\nkind = "bearings"\nsimulation = { days = 60 }')
+    with subprocess.Popen(
+        ["twinwatch", "run", site, "--address", cluster.address], env=cluster.env
+    ) as driver:
+        while not list(tmp_path.glob("archive/rig/staging/*")):
+            assert driver.poll() is None
+            time.sleep(0.02)
+        cluster.add_second_node()
+        while not cluster.tasks_on_second_node():
+            assert driver.poll() is None
+        driver.kill()
 
 
 def test_cluster_yaml_passes_rays_validation_and_opens_no_port():
@@ -159,4 +207,6 @@ def test_cluster_yaml_passes_rays_validation_and_opens_no_port():
     config = prepare_config(yaml.safe_load((ROOT / "cluster.yaml").read_text()))
     validate_config(config)
     assert "security_group" not in config["provider"] and config["max_workers"] > 0
+    images = {kind["node_config"]["ImageId"] for kind in config["available_node_types"].values()}
+    assert len(images) == 1 and "24.04" in images.pop()
     assert "--dashboard-host=127.0.0.1" in config["head_start_ray_commands"][-1]

@@ -118,6 +118,8 @@ def test_one_worker_gives_the_same_and_python_can_run_twice(tmp_path):
     write_blocks(tmp_path / "data", BLOCKS)
     code = "import sys, twinwatch; sys.exit(sum(twinwatch.run(address='local', cpus=n, full=True).exit_status for n in (2, 1)))"
     site = write_site(tmp_path)
+    for name in ("storage", "jobs", "hybrid"):  # a user's own, which are not ours to run
+        (tmp_path / f"{name}.py").write_text("raise SystemExit(9)")
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True)
     same(results(site), analyse(tmp_path / "threads", BLOCKS)[1])
 
@@ -135,6 +137,7 @@ def test_systemd_accepts_the_units(tmp_path):
         ["systemd-analyze", "verify", *units], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0 and "twinwatch" not in done.stderr
+    assert "network-online" not in units["twinwatch.service"]  # user units have no such target
     assert 'a \\"b\\" 5%% $c' in units["twinwatch.service"]
 
 
@@ -147,6 +150,7 @@ def test_the_kubernetes_job_never_overlaps_and_needs_lasting_storage(tmp_path):
         "spec"
     ]
     assert (spec["schedule"], spec["concurrencyPolicy"]) == ("0 4 * * *", "Forbid")
+    assert spec["jobTemplate"]["spec"]["activeDeadlineSeconds"] < 24 * 3600
 
 
 @pytest.mark.parametrize("form", ["wheel", pytest.param("git", marks=pytest.mark.slow)])
@@ -177,6 +181,7 @@ def test_an_installed_package_runs_the_demo(tmp_path, form):
         capture_output=True,
         text=True,
     )
+    assert {path.name for path in target.iterdir() if "-" not in path.name} <= {"twinwatch", "bin"}
     assert done.returncode == 0 and "starts in B2: outer race" in done.stdout, done.stderr
 
 

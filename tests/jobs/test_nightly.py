@@ -186,6 +186,15 @@ def test_one_failing_asset_does_not_stop_the_rest(site, whole):
     same(fleet["rig"].to_dataset(), whole)
 
 
+def test_a_summary_with_a_key_from_another_release_still_reads(site):
+    root = site.parent / f"archive/rig/runs/{run(site).run_id}.zarr/zarr.json"
+    root.write_text(root.read_text().replace('"summary": "{', '"summary": "{\\"mood\\": 1, '))
+    assert (
+        "mood" in root.read_text()
+        and twinwatch.status(site)[0].health == run(site).health == "alarm"
+    )
+
+
 def test_an_overlapping_run_changes_nothing(site):
     with lock(Folder(str(site.parent / "archive/rig"))):
         assert "another run" in run(site, status=1).error
@@ -292,4 +301,5 @@ def test_an_archive_of_format_1_opens_and_carries_on(tmp_path):
     assert fleet["arm"].friction_change[-1] == pytest.approx(0.5, abs=0.1)
     stored = twinwatch.open_signals(tmp_path / "archive/rig")
     np.testing.assert_allclose(stored.samples.std("sample"), fleet["rig"].rms, rtol=1e-6)
+    assert run(tmp_path).count == stored.sizes["time"]
     assert run(tmp_path, full=True).count == stored.sizes["time"]

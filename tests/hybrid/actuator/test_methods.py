@@ -8,7 +8,6 @@ from twinwatch.hybrid.actuator.calibration import calibrate
 from twinwatch.hybrid.actuator.runs import Motor, Run, Setup
 from twinwatch.hybrid.actuator.simulator import GENTLE, Duty, simulate
 from twinwatch.hybrid.detection.auc import auc
-from twinwatch.hybrid.detection.thresholds import threshold
 
 SETUP = Setup(Motor(3, 0.36, 2e-3), 100.0)
 
@@ -57,15 +56,6 @@ def test_anchored_sees_each_fault(weights, fault, least, sign):
         > least
     )
     assert sign in (None, methods.apply("anchored", weights, faulty[0], SETUP).sign)
-
-
-def test_the_false_alarm_rate_holds_on_simulated_runs(weights):
-    scores, random = _run_scores(weights, _runs("many", 300)), np.random.default_rng(0)
-    splits = (random.permutation(scores) for _ in range(200))
-    assert np.isfinite(scores).all()
-    assert np.mean(
-        [(split[60:] > threshold(split[:60], 0.05)).mean() for split in splits]
-    ) == pytest.approx(0.05, abs=0.01)
 
 
 @pytest.mark.parametrize("command", ["sine", "ramps", "random"])

@@ -37,6 +37,21 @@ def _answer(twin, block, *steps):
     )
 
 
+@pytest.mark.parametrize("causal", [False, True])
+@pytest.mark.parametrize("step", ["baseline B39", "remove B20", "scale B7->B8 0,2"])
+def test_many_channels_moments_agree_with_their_samples(step, causal):
+    """With 40 channels, the power is found among a few inputs or mixtures alone."""
+    names, coupling = tuple(f"B{n + 1}" for n in range(40)), chain(40)
+    block = propagate(coupling, np.random.default_rng(0).normal(size=(40, 8192)))
+    flat = np.pad(np.ones(63), 1, constant_values=0.5) / 64 * np.linspace(0.2, 1, 65)
+    twin = Twin(
+        Graph(names, coupling != 0, causal), coupling, 0.5 * coupling, np.tile(flat, (40, 1))
+    )
+    rms, waveforms, _ = _answer(twin, block - block.mean(axis=1, keepdims=True), step)
+    np.testing.assert_allclose(rms, waveforms.std(axis=2), rtol=0.01)
+    assert np.abs(rms / block.std(axis=1) - 1).max() > 0.1
+
+
 def _twin(coupling, causal=True):
     graph = Graph(NAMES, coupling != 0, causal)
     return Twin(graph, coupling, 0.8 * coupling, BASELINE, {"2024-01-01": 0.5 * coupling})
