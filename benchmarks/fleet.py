@@ -47,7 +47,10 @@ def fleet(assets=1000, days=8):
         assert twinwatch.run(folder, executor=pool).exit_status == 0
         for number in range(1, assets):
             shutil.copytree(
-                folder / "archive/a0", folder / f"archive/a{number}", copy_function=os.link
+                folder / "archive/a0",
+                folder / f"archive/a{number}",
+                copy_function=os.link,
+                ignore=shutil.ignore_patterns(".lock"),
             )
         record(folder, range(days, days + 1))
         write_site(folder, assets)

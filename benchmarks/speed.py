@@ -23,6 +23,7 @@ if __name__ == "__main__":
             whole.sweeps,
             whole.archives,
             whole.reading,
+            whole.widest,
             fleet.fleet,
             fleet.history,
         ]

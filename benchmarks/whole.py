@@ -71,6 +71,22 @@ def small_and_wide():
             )
 
 
+def widest():
+    with scratch() as folder:
+        (folder / "data").mkdir()
+        rig = Rig(chain(128), samples=2048)
+        for number in range(160):
+            np.savetxt(folder / "data" / _name(number), rig.block(number).T, "%.4f", "\t")
+        run = command(TWINWATCH, "run", _site(folder, "rate = 8192"))
+    header("First run", "Time (s)", "CPU (s)", "Largest process (MB)")
+    row(
+        "128 channels, 160 blocks of 2,048 samples",
+        run.seconds,
+        run.value.cpu,
+        round(run.megabytes),
+    )
+
+
 def _nights(name, folder, count, first):
     site = load_site(folder)
     idle = command(TWINWATCH, "run", folder)
@@ -178,7 +194,7 @@ def reading():
         ingest.ingest(
             Tasks(pool, "a", asset.folder),
             asset,
-            ingest.plan(asset, ingest.find(asset), signals.load(asset.folder), {}),
+            ingest.plan(asset, ingest.find(asset, seen := signals.load(asset.folder)), seen, {}),
         )
 
     with scratch() as folder, ThreadPoolExecutor(1) as pool:

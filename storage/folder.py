@@ -105,10 +105,13 @@ class Folder:
             raise
 
     def write_all(self, objects: Mapping[str, bytes]) -> None:
-        """Write many new keys, in no order, durably."""
+        """Write many keys that no one reads yet, in no order, durably."""
         if self.local:
+            for parent in {os.path.dirname(self.at(key)) for key in objects}:
+                os.makedirs(parent, exist_ok=True)
             for key, data in objects.items():
-                self.write(key, data, durable=False)
+                with open(self.at(key), "wb") as file:
+                    file.write(data)
             self.sync(*objects, contents=True)
         else:
             self.fs.pipe({self.at(key): data for key, data in objects.items()})
@@ -181,7 +184,8 @@ class Folder:
             for key in keys:
                 os.link(source.at(key), self.at(key))
         except OSError:  # some shared disks have no hard links
-            self.write_all({key: Path(source.at(key)).read_bytes() for key in keys})
+            for key in keys:
+                self.write(key, Path(source.at(key)).read_bytes())
         self.sync(*{os.path.dirname(key): key for key in keys}.values())
 
     def remove(self, key: str) -> None:

@@ -52,7 +52,7 @@ class Intake:
     start: Start | None = None
 
     def identity(self, entry: Entry) -> str:
-        return f"{self.reading}:{entry.size}:{entry.stamp}"
+        return _identity(self.reading, entry.size, entry.stamp)
 
     @property
     def layout(self) -> Layout:
@@ -63,8 +63,28 @@ class Intake:
         return {name: cause for name, (_, cause) in sorted(self.memo.items()) if cause}
 
 
-def find(asset: Asset[Any]) -> list[Recording]:
-    """Every recording in the asset's source or simulation."""
+def _reading_of(asset: Asset[Any]) -> str:
+    return digest(asset.reading.fingerprint())[:8]
+
+
+def _identity(reading: str, size: int, stamp: str) -> str:
+    """What tells a version of a file, and the way it was read, from any other."""
+    return f"{reading}:{size}:{stamp}"
+
+
+class _Archived:
+    """The files that are in the archive just as they are now."""
+
+    def __init__(self, asset: Asset[Any], seen: signals.Signals) -> None:
+        self._reading, self._stamps = _reading_of(asset), seen.stamps
+
+    def __contains__(self, file: Any) -> bool:
+        name, size, stamp = file
+        return self._stamps.get(name) == _identity(self._reading, size, stamp)
+
+
+def find(asset: Asset[Any], seen: signals.Signals) -> list[Recording]:
+    """The recordings in the asset's source or simulation, less most that are archived as they are."""
     settings = asset.settings
     if settings.simulation:
         return asset.kind.module("simulation").recordings(settings)
@@ -73,7 +93,11 @@ def find(asset: Asset[Any]) -> list[Recording]:
     return [
         Recording(entry)
         for entry in list_recordings(
-            settings.source, settings.format, settings.include, asset.not_recordings
+            settings.source,
+            settings.format,
+            settings.include,
+            asset.not_recordings,
+            _Archived(asset, seen),
         )
     ]
 
@@ -85,9 +109,10 @@ def _as_held(recording: Recording, seen: signals.Signals) -> Recording:
     return recording._replace(held=dict(zip(old["part"].tolist(), blocks, strict=True)))
 
 
-def _sort_changed(intake: Intake, recording: Recording, slot: int, take_changed: bool) -> None:
+def _sort_changed(intake: Intake, recording: Recording, take_changed: bool) -> None:
     """Decide on an archived file whose size, stamp or way of reading is not what it was."""
-    entry, archived = recording.entry, intake.seen.blocks.iloc[slot]
+    entry, seen = recording.entry, intake.seen
+    archived = seen.blocks.iloc[seen.last_slots[entry.name]]
     if not (take_changed or recording.make):
         if entry.digest(archived["file_size"]) != archived["file_digest"]:
             intake.memo[entry.name] = (intake.identity(entry), _CHANGED)
@@ -109,20 +134,18 @@ def plan(
     take_changed: bool = False,
 ) -> Intake:
     """Sort recordings into those to read and those settled. Writes nothing."""
-    intake = Intake(seen, digest(asset.reading.fingerprint())[:8])
-    stamps = seen.blocks["file_stamp"].tolist()
-    last_slots = dict(zip(seen.blocks["source"].tolist(), range(len(stamps)), strict=True))
+    intake = Intake(seen, _reading_of(asset))
     for recording in found:
         name, identity = recording.entry.name, intake.identity(recording.entry)
-        if (slot := last_slots.get(name)) is not None and stamps[slot] == identity:
+        if seen.stamps.get(name) == identity:
             continue
         last, cause = memo.get(name, ("", ""))
         if identity == last and not (take_changed and cause == _CHANGED):
             intake.memo[name] = (identity, cause)
-        elif slot is None:
+        elif name not in seen.stamps:
             intake.todo.append(recording)
         else:
-            _sort_changed(intake, recording, slot, take_changed)
+            _sort_changed(intake, recording, take_changed)
     if intake.todo:
         intake.start = _archived_start(asset, intake) or _probed_start(asset, intake)
     return intake

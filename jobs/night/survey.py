@@ -12,6 +12,7 @@ from twinwatch.jobs.site.assets import Asset
 from twinwatch.storage.archive import cache, runs, signals
 
 LEAST_SECONDS = 0.03  # of a night with nothing new
+_PER_BLOCK = 1e-5  # s more for each archived block
 
 
 @dataclass(frozen=True)
@@ -58,7 +59,7 @@ def survey(night: Night) -> Survey | Exception:
     asset = night.asset
     try:
         last, seen = runs.newest(asset.folder), signals.load(asset.folder)
-        found, memo = ingest.find(asset), {} if night.full else State.load(asset.folder).memo
+        found, memo = ingest.find(asset, seen), {} if night.full else State.load(asset.folder).memo
         intake = ingest.plan(asset, found, seen, memo, take_changed=night.replace_changed)
         settled = (
             last is not None
@@ -67,7 +68,7 @@ def survey(night: Night) -> Survey | Exception:
             and json.loads(last.attrs["settings"]) == result_settings(asset)
             and last.attrs.get("slots") == len(seen.blocks)
         )
-        seconds = LEAST_SECONDS + 1e-5 * len(found)
+        seconds = LEAST_SECONDS + _PER_BLOCK * len(seen.blocks)
         if intake.todo or not settled:
             seconds += asset.kind.module("inputs").seconds_of_work(asset, intake, anew=not settled)
         return Survey(found, intake, seconds)

@@ -1,5 +1,7 @@
 """Plots of a bearings asset over time: score, indicators, blame and forecast."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 
@@ -32,6 +34,16 @@ from twinwatch.jobs.report.style import (
 _POINTS = 1000
 
 
+class _Clock:
+    """The blocks' times as text. Only those that are drawn are converted."""
+
+    def __init__(self, results: xr.Dataset) -> None:
+        self._results, self._times = results, results["time"].values
+
+    def __getitem__(self, rows: np.ndarray | int) -> Any:
+        return local(self._results, self._times[rows]).reshape(np.shape(rows))[()]
+
+
 def _score_axis(results: xr.Dataset) -> dict[str, object]:
     top = max(float(results["score"].max()), 3 * float(results["threshold"]))
     return axis(
@@ -49,7 +61,7 @@ def plot_score(results: xr.Dataset) -> Figure | None:
     score, alarm, times = (
         results["score"].values,
         results["alarm"].values,
-        local(results, results["time"].values),
+        _Clock(results),
     )
     if np.isnan(score).all():
         return None
@@ -102,7 +114,7 @@ def plot_indicators(results: xr.Dataset, channel: str | None = None) -> Figure |
     """Each indicator's score on one channel, by default the one most to blame."""
     if "indicator_score" not in results or results["score"].isnull().all():
         return None
-    channel, times = focus(results, channel), local(results, results["time"].values)
+    channel, times = focus(results, channel), _Clock(results)
     scores, traces = results["indicator_score"].sel(channel=channel), []
     for number, name in enumerate(results["indicator"].values):
         if np.isfinite(values := scores.values[:, number]).any():
@@ -153,7 +165,7 @@ def plot_forecast(results: xr.Dataset, channel: str | None = None) -> Figure | N
     if channel is None and "forecast" in results and results["forecast"].notnull().any():
         channel = str(results["forecast"].dropna("channel").to_series().idxmin())
     channel = focus(results, channel)
-    mine, times = results.sel(channel=channel), local(results, results["time"].values)
+    mine, times = results.sel(channel=channel), _Clock(results)
     rms = mine["rms"].where(mine["running"]).values
     traces, shapes, title = [], [], f"RMS of {channel}"
     for values, label, colour in (

@@ -194,5 +194,7 @@ def build(
         described = {"long_name": long_name} | (
             {"units": units.format(unit or "signal units")} if units else {}
         )
-        variables[name] = (shape, value, described)
+        # Left to itself, xarray would go through an array of text to see whether it holds dates.
+        text = isinstance(value, np.ndarray) and value.dtype == object and shape != [name]
+        variables[name] = xr.Variable(shape, value, described, fastpath=text)
     return xr.Dataset(variables).set_coords([name for name in LABELS if name in variables])

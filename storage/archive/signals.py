@@ -75,6 +75,17 @@ class Signals:
         return self.blocks["digest"].to_numpy("S32")
 
     @cached_property
+    def stamps(self) -> dict[str, str]:
+        """The stamp of each file's latest version."""
+        return dict(
+            zip(*(self.blocks[name].tolist() for name in ("source", "file_stamp")), strict=True)
+        )
+
+    @cached_property
+    def last_slots(self) -> dict[str, int]:
+        return {source: slot for slot, source in enumerate(self.blocks["source"].tolist())}
+
+    @cached_property
     def rows_of_source(self) -> dict[Any, Any]:
         """Where each file's blocks stand among the current ones."""
         return self.current.groupby("source").indices

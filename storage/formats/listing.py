@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import translate
 from operator import attrgetter
@@ -60,7 +60,8 @@ def _local_files(root: str, above: tuple[str, ...] = ()) -> Iterator[File]:
             for each in found:
                 with suppress(FileNotFoundError, PermissionError):  # rotated away; or not ours
                     if each.is_file():
-                        yield each.path, each.stat().st_size, str(each.stat().st_mtime)
+                        facts = each.stat()
+                        yield each.path, facts.st_size, str(facts.st_mtime)
                     elif each.is_dir():
                         yield from _local_files(each.path, (*above, real))
 
@@ -96,13 +97,15 @@ def _plain(name: str) -> str:
     return unicodedata.normalize("NFC", name.encode(errors="backslashreplace").decode())
 
 
-def _walk(source: str) -> Iterator[Entry]:
+def _walk(source: str, settled: Container[File]) -> Iterator[Entry]:
     fs, root = url_to_fs(source, skip_instance_cache=True)
     if not fs.exists(root):
         raise FileNotFoundError(f"the source {source} does not exist")
     files = _local_files(root) if isinstance(fs, LocalFileSystem) else _remote_files(fs, root)
     for path, size, stamp in files:
         name = path.removeprefix(root).strip("/")
+        if (name, size, stamp) in settled:
+            continue
         whole = Entry(_plain(name or path.rpartition("/")[2]), size, stamp, source, path)
         if path[-4:].lower() == ".zip":
             yield from _members(fs, whole, name[:-4])
@@ -111,18 +114,23 @@ def _walk(source: str) -> Iterator[Entry]:
 
 
 def list_files(
-    source: str, names: str, include: str = "*", exclude: Sequence[str] = ()
+    source: str,
+    names: str,
+    include: str = "*",
+    exclude: Sequence[str] = (),
+    settled: Container[File] = (),
 ) -> list[Entry]:
     """The files whose own `names` fit a pattern and that match `include`, sorted.
 
-    `exclude` holds files and folders.
+    `exclude` holds files and folders. Files that are `settled`, by name, size and stamp, may be
+    left out, which spares a long history most of the work.
     """
     wanted = re.compile(rf"{names}|.*\.zip", re.IGNORECASE).fullmatch
     included = re.compile(translate(include)).match
     skipped = tuple(f"{url.partition('://')[2] or url}/" for url in exclude)
     entries = [
         entry
-        for entry in _walk(source)
+        for entry in _walk(source, settled)
         if wanted(entry.name.rpartition("/")[2])
         and not _HIDDEN.search(entry.name)
         and included(entry.name)
@@ -132,7 +140,11 @@ def list_files(
 
 
 def list_recordings(
-    source: str, format: str, include: str = "*", exclude: Sequence[str] = ()
+    source: str,
+    format: str,
+    include: str = "*",
+    exclude: Sequence[str] = (),
+    settled: Container[File] = (),
 ) -> list[Entry]:
     """The files that are named as this format's are."""
-    return list_files(source, FORMATS[format].names, include, exclude)
+    return list_files(source, FORMATS[format].names, include, exclude, settled)

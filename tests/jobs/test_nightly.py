@@ -204,15 +204,14 @@ def test_an_overlapping_run_changes_nothing(site):
 def test_a_full_disk_while_publishing_leaves_the_last_run(tmp_path, whole, monkeypatch):
     before = analyse(tmp_path, BLOCKS[:45])[1]
     write_blocks(tmp_path / "data", BLOCKS, numbers=range(45, 50))
-    write = Folder.write
+    write_all = Folder.write_all
 
-    def full(self, key, *args, **options):
-        if key.startswith("score/"):
-            raise OSError(28, "No space left on device")
-        write(self, key, *args, **options)
+    def full(self, objects):
+        write_all(self, {key: data for key, data in objects.items() if key < "score/"})
+        raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(Folder, "write", full)
+        patch.setattr(Folder, "write_all", full)
         assert "No space" in run(tmp_path, status=1).error
     same(results(tmp_path / "site.toml"), before)
     run(tmp_path)
