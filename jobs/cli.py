@@ -20,7 +20,9 @@ app = typer.Typer(
 
 SiteFile = Annotated[Path, Argument(help="The site file.")]
 AssetName = Annotated[str | None, Option(help="Needed if the site has several.")]
-Address = Annotated[str | None, Option(help="A Ray cluster to use, rather than start one.")]
+Address = Annotated[
+    str | None, Option(help="A Ray cluster to use; or local, to start one even for a small job.")
+]
 Full = Annotated[bool, Option("--full", help="Recompute everything from the archived signals.")]
 Replace = Annotated[
     bool, Option("--replace", help="Take the new version of source files that changed.")
@@ -94,7 +96,9 @@ def init(
 def run(
     site: SiteFile = SITE,
     address: Address = None,
-    cpus: Annotated[int | None, Option(min=1, help="Cores for the Ray that is started.")] = None,
+    cpus: Annotated[
+        int | None, Option(min=1, help="Cores to use, unless a cluster is given.")
+    ] = None,
     full: Full = False,
     replace: Replace = False,
     base: Annotated[

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from twinwatch.hybrid.actuator import networks
 from twinwatch.hybrid.actuator.detectors import DETECTORS
 from twinwatch.hybrid.actuator.motion import Motion, position_noise
 from twinwatch.hybrid.actuator.runs import SIGNALS, Outcome, Run, Setup, Weights
@@ -18,12 +19,14 @@ def fit(method: str, runs: list[Run], setup: Setup, *, seed: int = 0) -> Weights
         )
     runs = whole
     shared = {"noise": np.array(position_noise(runs)), "currents": usual_currents(runs)}
-    return shared | DETECTORS[method].call("fit", runs, setup, seed)
+    with networks.alone():
+        return shared | DETECTORS[method].call("fit", runs, setup, seed)
 
 
 def apply(method: str, weights: Weights, run: Run, setup: Setup) -> Outcome:
     """Score a run's windows. One that lacks over half its samples has no score."""
-    outcome = DETECTORS[method].call("apply", weights, run, setup)
+    with networks.alone():
+        outcome = DETECTORS[method].call("apply", weights, run, setup)
     outcome.score[setup.sums(run.known) < setup.window / 2] = np.nan
     return outcome
 

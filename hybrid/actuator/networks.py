@@ -1,6 +1,8 @@
 """The torch networks that the methods share, their training, and their weights as arrays."""
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 
 import numpy as np
@@ -8,6 +10,20 @@ import torch
 from torch import nn
 
 from twinwatch.hybrid.actuator.runs import Weights
+
+_TURNS = threading.RLock()
+
+
+@contextmanager
+def alone() -> Iterator[None]:
+    """Have torch to this thread, on one core. Its seed and its cores are the whole process's."""
+    with _TURNS:
+        cores = torch.get_num_threads()
+        torch.set_num_threads(1)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(cores)
 
 
 class Sequential(nn.Module):

@@ -12,7 +12,7 @@ from twinwatch.storage.folder import redact
 from twinwatch.storage.formats.files import run_name
 
 _NIGHT = 1.0  # s
-_TRAINING = 5.0  # s, for a method and a fold
+_TRAINING = 8.0  # s, for a method and a fold; threads cannot share it
 _RUN = 0.05  # s, for a method
 
 

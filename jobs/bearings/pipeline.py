@@ -86,10 +86,8 @@ def _go_on(
         tasks, model, start.row, start.so_far, fits.pop("strengths"), list(pauses)
     ):
         stretches.append({name: values for name, values in found.items() if name in _BY_BLOCK})
-        verdict, done = (
-            np.maximum(verdict, verdicts[done - start.row : row - start.row].max(axis=0)),
-            row,
-        )
+        verdict = np.maximum(verdict, verdicts[done - start.row : row - start.row].max(axis=0))
+        done = row
         if day := pauses.get(row):
             saved = checkpoints.checkpoint(
                 so_far, verdict, start.day_keys + day_keys[: day - start.day]
@@ -102,6 +100,15 @@ def _go_on(
         "day": history.days[start.day :],
     }
     return new, verdict, kept
+
+
+def _joined(old: Arrays, new: Arrays) -> Arrays:
+    """The last run's results by block and by day, and then tonight's. Either may be empty."""
+    if not old:
+        return new
+    # Hindsight may have added an indicator that has no score.
+    old = old | {"indicator_score": old["indicator_score"][..., : len(INDICATORS)]}
+    return old | {name: np.concatenate([old[name], values]) for name, values in new.items()}
 
 
 def _labels(model: Model, scenarios: Scenarios) -> dict[str, Any]:
@@ -136,14 +143,7 @@ def _analyse(
     keys = Keys(model, by_date, days.has_trajectory(model), VERSIONS[days.fit_day.__name__])
     start = checkpoints.resume(model, keys, last)
     new, verdict, kept = _go_on(tasks, model, scenarios, by_date, keys, start)
-    old = dict(start.results)
-    if old:  # hindsight may have added an indicator that has no score
-        old["indicator_score"] = old["indicator_score"][..., : len(INDICATORS)]
-    found = (
-        {name: np.concatenate([old[name], new[name]]) for name in new}
-        if old and new
-        else old or new
-    )
+    found = _joined(start.results, new)
     views, focus = close_up(tasks, model, found)
     values = (
         found | _labels(model, scenarios) | views | {"verdict": np.array(VERDICTS, object)[verdict]}

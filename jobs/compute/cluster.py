@@ -90,7 +90,8 @@ def connect(
                 archive.write(token, b"")
                 stack.callback(archive.remove, token)
                 paths[archive.at(token)] = archive.url
-            _check_nodes(ray, paths | {path: path for path in sources if "://" not in path})
+            # A source that is gone here too fails its own asset, not the run.
+            _check_nodes(ray, paths | {path: path for path in sources if os.path.exists(path)})
         else:
             environment["HOME"] = os.path.expanduser("~")  # where storage credentials are
             embedded.start(stack, cpus)

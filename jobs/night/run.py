@@ -20,9 +20,8 @@ from twinwatch.jobs.report.page import write_report
 from twinwatch.jobs.site.assets import Site, SitePath, load_site
 
 _NIGHTS_AT_ONCE = 16  # in this process
-_ALONE_FOR = (
-    2.0  # s of work that a worker does by itself; ten times that when all cores have a night
-)
+# Seconds of work that a worker does by itself; ten times that when all cores have a night
+_ALONE_FOR = 2.0
 
 
 @dataclass(frozen=True)

@@ -1,10 +1,12 @@
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
 
-from tests.support import results, run, when
+import twinwatch
+from tests.support import results, run, same, when
 from twinwatch.hybrid.actuator.simulator import Duty, simulate
 
 MOTOR = "motor = { pole_pairs = 3, back_emf = 0.36, inertia = 2e-3 }\nfolds = 2\n"
@@ -51,6 +53,14 @@ def test_the_threshold_from_held_out_runs_holds_for_new_ones(tmp_path):
     learnt, new, faulty = (found.isel(run=slice(*span)) for span in ((59,), (59, 159), (159, None)))
     assert ks_2samp(learnt.run_score, new.run_score, nan_policy="omit").pvalue > 0.01
     assert new.alarm.mean() <= 0.12 and faulty.alarm.mean() >= 0.9
+
+
+@pytest.mark.xdist_group("trained")
+def test_two_threads_train_as_one_does(trained, tmp_path):
+    site = shutil.copytree(trained, tmp_path / "site")
+    with ThreadPoolExecutor(1) as alone:
+        twinwatch.run(site, executor=alone, full=True)
+    same(*(results(folder / "site.toml", "arm") for folder in (site, trained)))
 
 
 def test_an_actuators_life(tmp_path):

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import time
+from contextlib import contextmanager
 
 import psutil
 import pytest
@@ -141,7 +142,10 @@ def test_a_path_that_the_nodes_cannot_see_is_explained_before_work(cluster, site
 
 
 def test_sweep_from_the_command_line(cluster, site):
-    assert cluster.call("twinwatch", "run", site, "--address", cluster.address)[0] == 0
+    plain = site.read_text()
+    site.write_text(f'{plain}[assets.lost]\nkind = "bearings"\nsource = "nowhere"')
+    assert cluster.call("twinwatch", "run", site, "--address", cluster.address)[0] == 1
+    site.write_text(plain)
     code, log = cluster.call(
         "twinwatch",
         "sweep",
@@ -164,16 +168,24 @@ def test_sweep_from_the_command_line(cluster, site):
     assert len(list((site.parent / "out").glob("*.csv"))) == 2
 
 
-def test_losing_a_node_in_mid_run_loses_nothing(cluster, tmp_path):
-    """It leaves the cluster a node short."""
-    site = tmp_path / "site.toml"
-    site.write_text('[assets.rig]\nkind = "bearings"\nsimulation = { days = 12 }')
+@contextmanager
+def reading(cluster, folder, days):
+    """The driver of a run on a simulated rig, once its workers have begun to read."""
+    (folder / "site.toml").write_text(
+        f'[assets.rig]\nkind = "bearings"\nsimulation = {{ days = {days} }}'
+    )
     with subprocess.Popen(
-        ["twinwatch", "run", site, "--address", cluster.address], env=cluster.env
+        ["twinwatch", "run", folder, "--address", cluster.address], env=cluster.env
     ) as driver:
-        while not list(tmp_path.glob("archive/rig/staging/*")):
+        while not list(folder.glob("archive/rig/staging/*")):
             assert driver.poll() is None
             time.sleep(0.02)
+        yield driver
+
+
+def test_losing_a_node_in_mid_run_loses_nothing(cluster, tmp_path):
+    """It leaves the cluster a node short."""
+    with reading(cluster, tmp_path, days=12) as driver:
         while not (busy := cluster.tasks_on_second_node()):
             assert driver.poll() is None
         for worker in busy:
@@ -182,19 +194,15 @@ def test_losing_a_node_in_mid_run_loses_nothing(cluster, tmp_path):
         assert driver.poll() is None and not psutil.wait_procs(busy, timeout=30)[1]
     assert driver.returncode == 0
     sources = xr.open_zarr(tmp_path / "archive/rig/signals.zarr").source.values
-    assert len(sources) == len(set(sources)) == 12 * 144 and results(site).score.notnull().all()
+    assert (
+        len(sources) == len(set(sources)) == 12 * 144
+        and results(tmp_path / "site.toml").score.notnull().all()
+    )
 
 
 def test_a_node_that_joins_in_mid_run_gets_work(cluster, tmp_path):
     """The cluster is a node short after the test above."""
-    site = tmp_path / "site.toml"
-    site.write_text('[assets.rig]\nkind = "bearings"\nsimulation = { days = 60 }')
-    with subprocess.Popen(
-        ["twinwatch", "run", site, "--address", cluster.address], env=cluster.env
-    ) as driver:
-        while not list(tmp_path.glob("archive/rig/staging/*")):
-            assert driver.poll() is None
-            time.sleep(0.02)
+    with reading(cluster, tmp_path, days=60) as driver:
         cluster.add_second_node()
         while not cluster.tasks_on_second_node():
             assert driver.poll() is None
