@@ -65,10 +65,16 @@ def test_varying_speed_and_load_cost_little_sensitivity():
     assert np.median(varied) <= 1.5 * np.median(fixed) < 1 and np.isfinite([fixed, varied]).all()
 
 
-def test_twenty_healthy_years_raise_at_most_one_alarm():
-    found = [trials.healthy_years(kind, 0) for kind in trials.HEALTHY]
-    assert sum(trials.HEALTHY.values()) == 20 and sum(map(trials.alarms_in, found)) <= 1
-    assert all(each.judged[each.running].mean() > 0.9 for each in found)
+@pytest.mark.parametrize(
+    "kind",
+    [
+        pytest.param(kind, marks=[pytest.mark.slow] * ("ten minutes" in kind))
+        for kind in trials.HEALTHY
+    ],
+)
+def test_twenty_healthy_years_raise_no_alarm(kind):
+    found = trials.healthy_years(kind, 0)
+    assert not trials.alarms_in(found) and found.judged[found.running].mean() > 0.9
 
 
 def test_the_slowest_growth_is_still_caught():
