@@ -121,8 +121,8 @@ def measure(
         raise ValueError(f"it takes blocks of {MIN_SAMPLES} samples or more to measure")
     if unit and not known_unit(unit):
         raise ValueError(f"{unit!r} is not a unit of acceleration or velocity, such as g or mm/s")
-    named = signals.attrs.get("layout", {}).get("units") or [samples.attrs.get("units")] * channels
-    units = [own or unit or "" for own in named[:channels]]
+    named = signals["unit"].values if "unit" in signals else [samples.attrs.get("units")] * channels
+    units = [own or unit or "" for own in named]
     blocks = (samples.variable[n].values[:, :length] for n, length in enumerate(lengths))
     labels = ("time", "channel", "source", "speed", "load")
     return as_dataset(

@@ -1,9 +1,9 @@
 """Measure each archived block once, into the asset's store of indicators."""
 
-from collections.abc import Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import partial, wraps
 from itertools import pairwise
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 import xarray as xr
@@ -20,8 +20,13 @@ from twinwatch.storage.archive import cache
 from twinwatch.storage.archive.arrays import Array
 from twinwatch.storage.archive.cache import Arrays
 from twinwatch.storage.archive.indicators import INDICATORS, IndicatorStore
+from twinwatch.storage.archive.root import ROOT, DamagedError
 from twinwatch.storage.archive.samples import Layout
 from twinwatch.storage.archive.signals import Signals
+from twinwatch.storage.folder import Folder
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 
 # These are read for a few blocks at a time, so tasks write them, in small chunks. The others are
 # read for all blocks every night, from large chunks.
@@ -67,6 +72,22 @@ def _measure_into(
         for key in array.write(store.folder, blocks.slots[0], found.pop(array.name))
     ]
     return found, arrays, written
+
+
+def measuring_again_if_damaged(job: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Indicators are only a cache: if the job finds some lost, it drops them all and starts over."""
+
+    @wraps(job)
+    def guarded(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        try:
+            return job(*args, **kwargs)
+        except DamagedError as error:
+            if not error.store.endswith(INDICATORS):
+                raise
+            Folder(error.store).remove(ROOT)
+        return job(*args, **kwargs)
+
+    return guarded
 
 
 def stored(asset: Asset[Any], seen: Signals) -> IndicatorStore:

@@ -15,7 +15,7 @@ from twinwatch.jobs.bearings import checkpoints, days, outlook, whatif
 from twinwatch.jobs.bearings.checkpoints import Keys, Resumed
 from twinwatch.jobs.bearings.history import load_history
 from twinwatch.jobs.bearings.learning import Model, learn_model
-from twinwatch.jobs.bearings.measuring import measure_new
+from twinwatch.jobs.bearings.measuring import measure_new, measuring_again_if_damaged
 from twinwatch.jobs.bearings.passes import over_blocks
 from twinwatch.jobs.bearings.scoring import review_from
 from twinwatch.jobs.bearings.settings import Bearings
@@ -28,8 +28,6 @@ from twinwatch.jobs.night.analysis import Analysis
 from twinwatch.jobs.site.assets import Asset
 from twinwatch.storage.archive import cache, runs, schema
 from twinwatch.storage.archive.cache import Arrays
-from twinwatch.storage.archive.indicators import INDICATORS as INDICATOR_STORE
-from twinwatch.storage.archive.root import DamagedError
 from twinwatch.storage.archive.signals import Signals
 
 Scenarios = Mapping[str, whatif.Plan]
@@ -133,9 +131,11 @@ def _labels(model: Model, scenarios: Scenarios) -> dict[str, Any]:
     return values
 
 
-def _analyse(
-    tasks: Tasks, asset: Asset[Bearings], seen: Signals, last: runs.Run | None
+@measuring_again_if_damaged
+def analyse(
+    tasks: Tasks, asset: Asset[Bearings], seen: Signals, last: runs.Run | None, side_inputs: object
 ) -> Analysis:
+    """Measure, learn, fit, score, judge and sweep: each only as far as the last run has not."""
     history = load_history(tasks, asset, seen, measure_new(tasks, asset, seen))
     model, scenarios = learn_model(tasks, history), _scenarios(asset.settings, history.channels)
     with usage("scenarios"):
@@ -154,16 +154,3 @@ def _analyse(
     results = whatif.label(results, model.graph).assign_attrs(focus, timezone=asset.timezone)
     results.attrs[checkpoints.ATTRIBUTE] = json.dumps(kept)
     return Analysis(results, summarise(model, results), start.row)
-
-
-def analyse(
-    tasks: Tasks, asset: Asset[Bearings], seen: Signals, last: runs.Run | None, side_inputs: object
-) -> Analysis:
-    """Measure, learn, fit, score, judge and sweep: each only as far as the last run has not."""
-    try:
-        return _analyse(tasks, asset, seen, last)
-    except DamagedError as error:
-        if not error.store.endswith(INDICATOR_STORE):
-            raise
-    (asset.folder / cache.CACHE).remove(INDICATOR_STORE)
-    return _analyse(tasks, asset, seen, last)

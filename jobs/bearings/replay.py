@@ -14,6 +14,7 @@ from twinwatch.hybrid.causal.interventions import grid
 from twinwatch.hybrid.detection.spectra import spectral_distance
 from twinwatch.jobs.bearings import whatif
 from twinwatch.jobs.bearings.asking import asking
+from twinwatch.jobs.bearings.measuring import measuring_again_if_damaged
 from twinwatch.jobs.bearings.waveforms import replay_block
 from twinwatch.jobs.errors import UsageError, usage
 from twinwatch.jobs.site.assets import Site, SitePath
@@ -22,6 +23,7 @@ from twinwatch.storage.archive import schema
 MAX_REPLAYED = 2**27  # samples, which are held in memory
 
 
+@measuring_again_if_damaged
 def replay(
     site: SitePath | Site,
     *interventions: str,

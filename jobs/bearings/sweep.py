@@ -15,6 +15,7 @@ from twinwatch.hybrid.causal.interventions import grid
 from twinwatch.hybrid.detection.spectra import spectral_distance
 from twinwatch.jobs.bearings import whatif
 from twinwatch.jobs.bearings.asking import Question, asking
+from twinwatch.jobs.bearings.measuring import measuring_again_if_damaged
 from twinwatch.jobs.compute.chunks import blank, write_chunks
 from twinwatch.jobs.errors import UsageError
 from twinwatch.jobs.site.assets import Site, SitePath
@@ -95,6 +96,7 @@ def _template(
     return whatif.label(described, question.model.graph)
 
 
+@measuring_again_if_damaged
 def sweep(
     site: SitePath | Site,
     *interventions: str,

@@ -254,6 +254,8 @@ class _Claims:
             (self._owners[key] for key in claims if self._owners.get(key, name) != name), None
         )
         if rival and staged.rows:
+            for time, _ in recording.held.values():  # its archived version stays where it is
+                self._owners.setdefault(run_name(name) if self._by_name else time, name)
             what = "name" if self._by_name else "time"
             return Staged(
                 [],

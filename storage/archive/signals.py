@@ -144,7 +144,8 @@ def open_signals(
     Returns
     -------
     xarray.Dataset
-        ``samples`` along (time, channel, sample), padded with NaN past each block's ``length``.
+        ``samples`` along (time, channel, sample), padded with NaN past each block's ``length``;
+        and each channel's ``unit``.
     """
     from twinwatch.storage.archive.stores import (
         open_store,
@@ -156,6 +157,12 @@ def open_signals(
         raise FileNotFoundError(f"there are no signals in {place.url}")
     stored = open_store(place / SIGNALS, seen.root)
     current = stored.isel(block=seen.current.index.to_numpy()).swap_dims(block="time")
+    del current.attrs["layout"]  # NetCDF has no such type
+    current["unit"] = (
+        "channel",
+        np.array(seen.layout.units, object),
+        {"long_name": "as the files name it"},
+    )
     if chunks is None:
         return current
     sizes = {"time": "auto"} if isinstance(chunks, str) or not chunks else dict(chunks)

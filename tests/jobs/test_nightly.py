@@ -148,6 +148,14 @@ def test_a_corrected_time_zone_moves_the_archive(site):
     ]
 
 
+def test_files_never_move_onto_the_times_of_those_that_cannot(site):
+    run(site)
+    for path in sorted((site.parent / "data").iterdir())[:20]:
+        path.unlink()
+    run(write_site(site.parent, top='timezone = "Etc/GMT-1"'), status=3)
+    assert results(site).indexes["time"].is_unique
+
+
 def test_refused_files_stop_nothing(site, whole):
     data = site.parent / "data"
     (data / "2024-02-01T00-00-00.csv").write_text("")

@@ -59,6 +59,13 @@ def test_spectra_integrate_to_the_rms_and_have_a_distance(site):
     assert distance[0] < 0.6 and distance[1] > 3
 
 
+def test_a_sweep_measures_again_what_the_cache_has_lost(site, tmp_path):
+    expected = twinwatch.sweep(site, "cut B1->B2", executor=POOL)
+    copy = shutil.copytree(site, tmp_path / "site")
+    (copy / "archive/rig/cache/indicators.zarr/moments/c.0.0.0.0").unlink()
+    xr.testing.assert_equal(twinwatch.sweep(copy, "cut B1->B2", executor=POOL), expected)
+
+
 def test_waveforms_of_chosen_blocks(site):
     found = twinwatch.replay(
         site,

@@ -56,6 +56,12 @@ def test_users_can_map_over_the_signals(asset, chunks):
     np.testing.assert_allclose(rms, failing().std(axis=2), rtol=1e-5)
 
 
+def test_signals_go_to_netcdf(asset, tmp_path):
+    twinwatch.open_signals(asset).to_netcdf(tmp_path / "signals.nc", engine="h5netcdf")
+    saved = xr.load_dataset(tmp_path / "signals.nc", engine="h5netcdf")
+    np.testing.assert_allclose(twinwatch.measure(saved).rms, failing().std(axis=2), rtol=1e-5)
+
+
 def test_indicators_are_plain_zarr(asset):
     stored = xr.open_zarr(asset / "cache/indicators.zarr")
     np.testing.assert_allclose(
