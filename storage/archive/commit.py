@@ -64,8 +64,6 @@ def _finish(asset: Folder, seen: signals.Signals) -> signals.Signals:
     blocks = pd.concat([seen.blocks, signals.frame(rows)][not held :], ignore_index=True)
     objects = signals.encode(seen.layout, blocks, since=held)
     root = objects.pop(ROOT)
-    if held:  # the channels never change
-        objects = {key: data for key, data in objects.items() if not key.startswith("channel/")}
     versions = {key: store.version(key) for key in objects}
     if read_root(store) != seen.root:
         raise ConflictError(f"another run changed {store.url}")
